@@ -31,7 +31,7 @@ ask() {
 }
 absolute() { case $1 in /*) say "$1" ;; *) say "$PWD/$1" ;; esac; }
 is_ours() { [ -L "$link" ] && [ "$(readlink "$link")" = "$program" ]; }
-place() { "$python" -I -c "from mcpproxy.paths import Paths; print(Paths.find().$1)"; }
+place() { "$python" -I -c "from mcpproxy.core.paths import Paths; print(Paths.find().$1)"; }
 
 find_python() {
     for candidate in ${PYTHON:-} ${wanted:+python$wanted} python3 python3.14 python3.13 python3.12 python3.11 python; do

@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     from mcpproxy.cli.main import cli
-    from mcpproxy.sdk import defer_package_import
+    from mcpproxy.protocol.sdk_import import defer_package_import
 
     defer_package_import()
     for stream in (sys.stdout, sys.stderr):

@@ -11,9 +11,9 @@ from pathlib import Path
 import tomlkit
 
 from mcpproxy import __version__
-from mcpproxy.errors import ProxyError
-from mcpproxy.paths import Paths
-from mcpproxy.ranking import weights
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.paths import Paths
+from mcpproxy.search.models import install
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = {
@@ -58,7 +58,7 @@ def stage(bundle: Path, models: bool) -> None:
     (bundle / "pyproject.toml").write_text(tomlkit.dumps(pyproject), encoding="utf-8")
     (bundle / "manifest.json").write_text(json.dumps(manifest(pyproject["project"]), indent=2), encoding="utf-8")
     if models:
-        weights.export(Paths.find().models, bundle / "int8")
+        install.export(Paths.find().models, bundle / "int8")
 
 
 def build(out: Path, models: bool) -> Path:

@@ -13,9 +13,9 @@ import tempfile
 from pathlib import Path
 
 from mcpproxy import __version__
-from mcpproxy.errors import ProxyError
-from mcpproxy.paths import Paths
-from mcpproxy.ranking import weights
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.paths import Paths
+from mcpproxy.search.models import install
 
 ROOT = Path(__file__).resolve().parents[1]
 DEMO = "packaging/demo-requirements.txt"
@@ -33,7 +33,7 @@ def build(out: Path) -> Path:
     name = f"mcpproxy-{__version__}-{platform.system().lower()}-{platform.machine()}-py{python}"
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, name)
-        weights.export(Paths.find().models, bundle / "models")
+        install.export(Paths.find().models, bundle / "models")
         pip_wheel(bundle / "wheels", ROOT, "pip")
         pip_wheel(bundle / "wheels", "--no-deps", "-r", ROOT / DEMO)
         for file in ("install.sh", "LICENSE", DEMO):

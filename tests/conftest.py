@@ -13,6 +13,10 @@ REFERENCE_FOLDERS = [CACHE / "ref" / name for name in ("node_modules/.bin", "ven
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if (CACHE / "node/bin").is_dir():
     os.environ["PATH"] = f"{CACHE / 'node/bin'}{os.pathsep}{os.environ['PATH']}"
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("desktop_fixtures", "person_fixtures", "ranker_fixtures", "rig_fixtures")
+]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -26,11 +30,11 @@ def home(tmp_path):
 
 @pytest.fixture(scope="session")
 def models_dir():
-    from mcpproxy.ranking import weights
+    from mcpproxy.search.models import install
 
     folder = Path(os.environ.get("MCPPROXY_MODELS") or CACHE / "models")
-    if not weights.status(folder).ready:
-        weights.pull(folder)
+    if not install.status(folder).ready:
+        install.pull(folder)
     return folder
 
 

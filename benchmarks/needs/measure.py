@@ -14,8 +14,8 @@ from pathlib import Path
 
 import click
 
-from mcpproxy.gateway.needs import Needs
-from mcpproxy.types import Tool
+from mcpproxy.core.types import Tool
+from mcpproxy.search.needs import Needs
 
 LABELS = Path(__file__).with_name("labels.jsonl")
 PARAMETERS_PER_SERVER = 2

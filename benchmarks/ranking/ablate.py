@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import TaskSet, header, measure, percent, row
 
-from mcpproxy.ranking.search import WEIGHTS
+from mcpproxy.search.task_search import WEIGHTS
 
 FIRST = replace(WEIGHTS, candidates=1)
 VARIANTS = {

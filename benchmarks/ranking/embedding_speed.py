@@ -16,10 +16,11 @@ import subprocess
 import time
 from pathlib import Path
 
+from mcpproxy.core.paths import Paths
 from mcpproxy.evaluation.sets import read_tools
-from mcpproxy.paths import Paths
-from mcpproxy.ranking import recipe, text
-from mcpproxy.ranking.encoders import TOOL_TOKENS, Models
+from mcpproxy.search import text
+from mcpproxy.search.encoders import TOOL_TOKENS, Models
+from mcpproxy.search.models import recipe
 
 REFERENCE = """
 import json, sys, time, torch

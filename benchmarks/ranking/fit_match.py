@@ -21,12 +21,12 @@ from pathlib import Path
 import numpy as np
 from harness import TaskSet, embedder, header, percent, reranker, row
 
+from mcpproxy.core.types import Json
 from mcpproxy.evaluation.sets import Query
-from mcpproxy.ranking import match
-from mcpproxy.ranking.encoders import Floats
-from mcpproxy.ranking.search import Search
-from mcpproxy.ranking.view import View
-from mcpproxy.types import Json
+from mcpproxy.search import match
+from mcpproxy.search.encoders import Floats
+from mcpproxy.search.evidence import SearchScope
+from mcpproxy.search.task_search import TaskSearch
 
 NO_TOOL = Path(__file__).parents[2] / "models" / "training" / "no_tool.txt"
 SAMPLE = 250
@@ -61,9 +61,9 @@ class Case:
         return match.chance(model, self.signals[stage], None if stage == "keyword" else self.vector)
 
 
-def read(view: View, query: Query) -> tuple[str, dict[str, dict[str, float]]] | None:
+def read(view: SearchScope, query: Query) -> tuple[str, dict[str, dict[str, float]]] | None:
     """The task as the models read it, and each stage's signals; nothing for a task that names a tool."""
-    keywords, search = Search(view, None, None), Search(view, embedder(), reranker())
+    keywords, search = TaskSearch(view, None, None), TaskSearch(view, embedder(), reranker())
     plain, first = keywords.first_stage(query.text), search.first_stage(query.text)
     second = search.second_stage(first)
     if not second:

@@ -1,4 +1,4 @@
-"""Fit the weights of mcpproxy.ranking.fusion, and score each set with the weights fitted on the others.
+"""Fit the weights of mcpproxy.search.fusion, and score each set with the weights fitted on the others.
 
 python benchmarks/ranking/fit_weights.py SET_DIR...
 
@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 from harness import TaskSet, embedder, header, measure, percent, reranker, row
 
-from mcpproxy.ranking import fusion
-from mcpproxy.ranking.fusion import Weights
-from mcpproxy.ranking.search import WEIGHTS, Search
-from mcpproxy.ranking.view import Clues, View
+from mcpproxy.search import fusion
+from mcpproxy.search.evidence import SearchScope, TaskEvidence
+from mcpproxy.search.fusion import Weights
+from mcpproxy.search.task_search import WEIGHTS, TaskSearch
 
 # Round numbers that every fit starts from.
 START = {
@@ -42,13 +42,13 @@ NOISE = 0.02
 
 @dataclass(frozen=True)
 class Case:
-    view: View
-    clues: Clues
+    view: SearchScope
+    clues: TaskEvidence
     needs: list[np.ndarray]
 
 
 def cases(tasks: TaskSet) -> list[Case]:
-    search, names = Search(tasks.whole, embedder(), reranker()), [tool.full_name for tool in tasks.whole.tools]
+    search, names = TaskSearch(tasks.whole, embedder(), reranker()), [tool.full_name for tool in tasks.whole.tools]
     found = []
     for queries in map(tasks.of_kind, ("single", "multi")):
         for query in random.Random(0).sample(queries, min(SAMPLE, len(queries))):

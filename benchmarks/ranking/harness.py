@@ -12,18 +12,18 @@ from pathlib import Path
 
 import numpy as np
 
+from mcpproxy.core.files import write_atomic
+from mcpproxy.core.paths import Paths
 from mcpproxy.evaluation.metrics import Outcome
 from mcpproxy.evaluation.sets import Query, read_queries, read_tools
-from mcpproxy.files import write_atomic
-from mcpproxy.paths import Paths
-from mcpproxy.ranking import recipe, weights
-from mcpproxy.ranking.encoders import Embedder, Floats, Network, Reranker, Tokenizer
-from mcpproxy.ranking.fusion import Weights
-from mcpproxy.ranking.index import Index
-from mcpproxy.ranking.lexical import Vocabulary
-from mcpproxy.ranking.search import Search
-from mcpproxy.ranking.store import VectorStore, rounded
-from mcpproxy.ranking.view import View
+from mcpproxy.search.encoders import Embedder, Floats, Network, Reranker, Tokenizer
+from mcpproxy.search.evidence import SearchScope
+from mcpproxy.search.fusion import Weights
+from mcpproxy.search.index import Index
+from mcpproxy.search.lexical import Vocabulary
+from mcpproxy.search.models import install, recipe
+from mcpproxy.search.task_search import TaskSearch
+from mcpproxy.search.vector_store import VectorStore, rounded
 
 
 class Remembered(Network):
@@ -42,7 +42,7 @@ class Remembered(Network):
 
 def _parts(name: str) -> tuple[Network, Tokenizer]:
     paths = Paths.find()
-    folder = weights.pull(paths.models).folder / name
+    folder = install.pull(paths.models).folder / name
     memory = paths.cache / f"outputs-{recipe.current().models[name].fingerprint}.pickle"
     return Remembered(folder, memory), Tokenizer(folder)
 
@@ -77,8 +77,8 @@ class TaskSet:
         index.fill(made)
         return cls(folder.name, read_queries(folder / "queries.jsonl", index.tools), index)
 
-    def view(self, visible: frozenset[str] | None) -> View:
-        return View(self.index, visible, self._vocabulary, self._analyse)
+    def view(self, visible: frozenset[str] | None) -> SearchScope:
+        return SearchScope(self.index, visible, self._vocabulary, self._analyse)
 
     def of_kind(self, kind: str) -> list[Query]:
         return [query for query in self.queries if query.kind == kind]
@@ -86,7 +86,7 @@ class TaskSet:
 
 def measure(tasks: TaskSet, kind: str, weights: Weights, rerank: bool = True, most: int | None = None) -> list[float]:
     """Each task's hit@1, or its recall@5 if it is a multi-step one."""
-    search, queries = Search(tasks.whole, embedder(), reranker(), rerank, weights=weights), tasks.of_kind(kind)
+    search, queries = TaskSearch(tasks.whole, embedder(), reranker(), rerank, weights=weights), tasks.of_kind(kind)
     values = []
     for query in random.Random(0).sample(queries, min(most or len(queries), len(queries))):
         top = [hit.tool.full_name for hit in search.run(query.text, 1 if kind == "single" else 5).hits]

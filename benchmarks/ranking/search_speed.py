@@ -15,22 +15,22 @@ import sys
 import time
 from pathlib import Path
 
+from mcpproxy.core.paths import Paths
 from mcpproxy.evaluation.sets import read_tools
-from mcpproxy.paths import Paths
-from mcpproxy.ranking.ranker import Ranker
+from mcpproxy.search.ranker import Ranker
 
 SEARCHES = 100
 COLD = """
 import itertools, json, sys, time, psutil
-from mcpproxy.paths import Paths
-from mcpproxy.types import Tool
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Tool
 with open(sys.argv[1], encoding="utf-8") as file:
     tools = [Tool(entry.pop("server"), entry) for entry in map(json.loads, itertools.islice(file, int(sys.argv[2])))]
 def private():
     memory = psutil.Process().memory_info()
     return (memory.rss - getattr(memory, "shared", 0)) / 1e6
 before, start = private(), time.perf_counter()
-from mcpproxy.ranking.ranker import Ranker
+from mcpproxy.search.ranker import Ranker
 ranker = Ranker(Paths.find())
 ranker.set_tools(tools)
 assert ranker.rank(["save these notes to a file"]).ranking == "full"

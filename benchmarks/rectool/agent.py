@@ -9,7 +9,7 @@ from benchmarks.rectool.chat import Chat, ContextFull, record
 from benchmarks.rectool.connections import Connection, text_of
 from benchmarks.rectool.episode import Episode
 from benchmarks.rectool.tasks.task import Task
-from mcpproxy.types import compact
+from mcpproxy.core.types import compact
 
 MAX_TURNS = 10
 MAX_CALLS = 6

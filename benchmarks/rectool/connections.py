@@ -17,8 +17,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from benchmarks.rectool.errors import BenchmarkError
 from benchmarks.rectool.sandbox.tools import SERVERS
-from mcpproxy.paths import Paths
-from mcpproxy.types import text_block
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import text_block
 
 MODES = {"direct": "all tools listed", "proxy": "proxy", "crowded": "proxy + 2,000 tools"}
 ROOT = Path(__file__).resolve().parents[2]

@@ -9,7 +9,7 @@ from benchmarks.rectool.chat import Chat, ContextFull, record
 from benchmarks.rectool.episode import Episode
 from benchmarks.rectool.metrics import mean
 from benchmarks.rectool.tasks.task import Task
-from mcpproxy.types import compact
+from mcpproxy.core.types import compact
 
 SHUFFLES = 3
 MAX_RESULT_CHARACTERS = 400

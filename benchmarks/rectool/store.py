@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.rectool.errors import BenchmarkError
 from benchmarks.rectool.tasks.task import Task
-from mcpproxy.files import write_atomic
+from mcpproxy.core.files import write_atomic
 
 
 class Journal:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import click
 
-from mcpproxy.errors import ProxyError
-from mcpproxy.names import OWN_NAME
-from mcpproxy.paths import Paths
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.names import OWN_NAME
+from mcpproxy.core.paths import Paths
 
 
 @click.command()
@@ -27,7 +27,7 @@ def completion(ctx: click.Context, shell: str) -> None:
 
 
 def server_names(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from mcpproxy.config.load import load_config
+    from mcpproxy.stores.config.load import load_config
 
     try:
         return [name for name in load_config(Paths.find().config).servers if name.startswith(typed)]

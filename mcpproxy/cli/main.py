@@ -9,34 +9,34 @@ import click
 
 from mcpproxy import __version__
 from mcpproxy.cli.output import echo
-from mcpproxy.errors import ProxyError
-from mcpproxy.names import did_you_mean
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.names import did_you_mean
 
 COMMANDS = {
-    "setup": "setup:setup",
-    "serve": "serve:serve",
-    "add-server": "servers:add_server",
-    "remove-server": "servers:remove_server",
-    "enable": "servers:enable",
-    "disable": "servers:disable",
-    "apps": "gateway:apps",
-    "tools": "gateway:tools",
-    "search": "gateway:search",
-    "call": "gateway:call",
-    "index": "gateway:index",
-    "rules": "rules:rules",
-    "profile": "rules:profile",
-    "approve": "approvals:approve",
-    "approvals": "approvals:approvals",
-    "changes": "changes:changes",
-    "secret": "secrets:secret",
-    "login": "login:login",
-    "logout": "login:logout",
-    "log": "activity:log",
-    "stats": "activity:stats",
-    "doctor": "doctor:doctor",
-    "models": "models:models",
-    "eval": "evaluate:evaluate",
+    "setup": "setup_command:setup",
+    "serve": "serve_command:serve",
+    "add-server": "server_commands:add_server",
+    "remove-server": "server_commands:remove_server",
+    "enable": "server_commands:enable",
+    "disable": "server_commands:disable",
+    "apps": "gateway_commands:apps",
+    "tools": "gateway_commands:tools",
+    "search": "gateway_commands:search",
+    "call": "gateway_commands:call",
+    "index": "gateway_commands:index",
+    "rules": "rule_commands:rules",
+    "profile": "rule_commands:profile",
+    "approve": "approval_commands:approve",
+    "approvals": "approval_commands:approvals",
+    "changes": "change_commands:changes",
+    "secret": "secret_commands:secret",
+    "login": "login_commands:login",
+    "logout": "login_commands:logout",
+    "log": "activity_commands:log",
+    "stats": "activity_commands:stats",
+    "doctor": "doctor_command:doctor",
+    "models": "model_commands:models",
+    "eval": "eval_command:evaluate",
     "completion": "completion:completion",
 }
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from mcpproxy.clients import permissions
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import PROJECT_FILES, Machine, servers_key, user_files
-from mcpproxy.clients.model import Scope, View, texts
-from mcpproxy.errors import ConfigError
-from mcpproxy.types import Json
+from mcpproxy.clients.scopes import ClientView, Scope, texts
+from mcpproxy.core.errors import ConfigError
+from mcpproxy.core.types import Json
 
 
-def discover(machine: Machine, clients: Iterable[str]) -> tuple[list[View], list[str]]:
+def discover(machine: Machine, clients: Iterable[str]) -> tuple[list[ClientView], list[str]]:
     """Every view, each parent before its projects, and what could not be read.
 
     A client with any unreadable file is left out whole, since that file may hold a rule.
@@ -29,14 +29,14 @@ def discover(machine: Machine, clients: Iterable[str]) -> tuple[list[View], list
     return views, problems
 
 
-def _views(client: str, machine: Machine) -> Iterator[View]:
+def _views(client: str, machine: Machine) -> Iterator[ClientView]:
     keys = (servers_key(client),)
     files = {os.path.realpath(path): path for path in reversed(user_files(client, machine)) if os.path.lexists(path)}
     parent, settings = None, []
     for path in reversed(files.values()):
         document = Document(path)
         scope = Scope(client, path, keys, document.table(keys))
-        view = View((scope,), permissions.reader(client, machine, [document.data], None))
+        view = ClientView((scope,), permissions.reader(client, machine, [document.data], None))
         if parent is None:
             parent, settings = view, [document.data]
         yield view
@@ -47,10 +47,10 @@ def _views(client: str, machine: Machine) -> Iterator[View]:
         document = Document(path)
         scope = Scope(client, path, keys, document.table(keys), machine.cwd, shared=True)
         limits = permissions.reader(client, machine, [*settings, document.data], machine.cwd)
-        yield View((*(parent.scopes if parent else ()), scope), limits, parent)
+        yield ClientView((*(parent.scopes if parent else ()), scope), limits, parent)
 
 
-def _claude_code(machine: Machine) -> Iterator[View]:
+def _claude_code(machine: Machine) -> Iterator[ClientView]:
     (path,) = user_files("claude-code", machine)
     if not os.path.lexists(path):
         return
@@ -58,7 +58,7 @@ def _claude_code(machine: Machine) -> Iterator[View]:
     managed = machine.claude_managed_folder / "managed-settings.json"
     common = [Document(file).data for file in (managed, machine.claude_folder / "settings.json")]
     user = Scope("claude-code", path, ("mcpServers",), document.table(["mcpServers"]))
-    parent = View((user,), partial(permissions.claude_code, common))
+    parent = ClientView((user,), partial(permissions.claude_code, common))
     yield parent
     for key in _projects(document, machine.cwd):
         project, keys = Path(key), ("projects", key, "mcpServers")
@@ -70,7 +70,7 @@ def _claude_code(machine: Machine) -> Iterator[View]:
         shared = Scope("claude-code", file, ("mcpServers",), Document(file).table(["mcpServers"]), project, shared=True)
         local = Scope("claude-code", path, keys, document.table(keys), project)
         limits = partial(permissions.claude_code, [*own, committed])
-        yield View((user, shared, local), limits, parent, partial(_unapproved, own, committed))
+        yield ClientView((user, shared, local), limits, parent, partial(_unapproved, own, committed))
 
 
 def _projects(document: Document, here: Path) -> list[str]:

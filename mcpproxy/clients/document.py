@@ -14,9 +14,9 @@ from mcpproxy.clients import jsonc
 from mcpproxy.clients.json_section import JsonSection
 from mcpproxy.clients.section import Section
 from mcpproxy.clients.toml_section import TomlSection
-from mcpproxy.errors import ConfigError
-from mcpproxy.files import decode, write_atomic
-from mcpproxy.types import Json, digest
+from mcpproxy.core.errors import ConfigError
+from mcpproxy.core.files import decode, write_atomic
+from mcpproxy.core.types import Json, digest
 
 # Claude Code takes a lock of this age as abandoned.
 STALE_LOCK_SECONDS = 10

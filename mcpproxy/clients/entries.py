@@ -11,10 +11,10 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from mcpproxy.clients.document import dig
-from mcpproxy.clients.model import Limits, Unmovable, texts, unique
+from mcpproxy.clients.scopes import Limits, Unmovable, texts, unique
 from mcpproxy.clients.variables import Dialect
-from mcpproxy.config.expand import escape
-from mcpproxy.types import Json
+from mcpproxy.core.types import Json
+from mcpproxy.stores.config.expand import escape
 
 URL_KEYS = ("httpUrl", "serverUrl", "url")
 _ALLOW_KEYS = ("includeTools", "enabled_tools", "enabledTools", "allowedTools", "tools")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from mcpproxy.clients import jsonc
 from mcpproxy.clients.section import Section
-from mcpproxy.types import Json
+from mcpproxy.core.types import Json
 
 
 class JsonSection(Section):

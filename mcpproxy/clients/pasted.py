@@ -12,9 +12,9 @@ from pathlib import Path
 from mcpproxy.clients import jsonc
 from mcpproxy.clients.document import dig
 from mcpproxy.clients.entries import URL_KEYS
-from mcpproxy.config.expand import escape
-from mcpproxy.errors import ConfigError
-from mcpproxy.types import Json
+from mcpproxy.core.errors import ConfigError
+from mcpproxy.core.types import Json
+from mcpproxy.stores.config.expand import escape
 
 _WRAPPERS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("context_servers",), ("mcp_servers",))
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import Machine
-from mcpproxy.clients.model import Limits, texts, unique
-from mcpproxy.types import Json
+from mcpproxy.clients.scopes import Limits, texts, unique
+from mcpproxy.core.types import Json
 
 # These clients keep the switches of their settings screen in a private database.
 UNREADABLE_SWITCHES = ("claude-desktop", "cursor", "vscode")

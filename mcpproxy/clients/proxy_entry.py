@@ -11,9 +11,9 @@ from pathlib import Path
 
 from mcpproxy.clients.document import dig
 from mcpproxy.clients.entries import program_name
-from mcpproxy.clients.model import texts, unique
-from mcpproxy.names import OWN_NAME
-from mcpproxy.types import Json
+from mcpproxy.clients.scopes import texts, unique
+from mcpproxy.core.names import OWN_NAME
+from mcpproxy.core.types import Json
 
 # A desktop client doesn't have the shell's variables, and without these the proxy would look for other files.
 PLACE_VARIABLES = ("MCPPROXY_HOME", "MCPPROXY_MODELS", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")

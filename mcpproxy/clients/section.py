@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from mcpproxy.types import Json, digest
+from mcpproxy.core.types import Json, digest
 
 Splice = tuple[int, str, int]
 """An offset in the section, the text that was removed there, and the length of what was put in."""

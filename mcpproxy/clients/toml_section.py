@@ -9,8 +9,8 @@ from typing import Any
 import tomlkit
 
 from mcpproxy.clients.section import Section
-from mcpproxy.config.edit import table_spans
-from mcpproxy.types import Json
+from mcpproxy.core.types import Json
+from mcpproxy.stores.config.edit import table_spans
 
 
 class TomlSection(Section):

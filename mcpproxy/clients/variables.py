@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcpproxy.clients.model import Unmovable
-from mcpproxy.config.expand import escape
+from mcpproxy.clients.scopes import Unmovable
+from mcpproxy.stores.config.expand import escape
 
 # Clients that expand nothing themselves.
 LITERAL_CLIENTS = ("claude-desktop", "codex", "zed")

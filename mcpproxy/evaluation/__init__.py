@@ -1,0 +1,1 @@
+"""Measuring the ranking on tasks whose right tools are known."""

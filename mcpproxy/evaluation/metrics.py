@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcpproxy.core.types import Json
 from mcpproxy.evaluation.sets import Query
-from mcpproxy.ranking.results import Match
-from mcpproxy.types import Json
+from mcpproxy.search.hits import Match
 
 RESAMPLES = 1000
 _AT_ONCE = 100

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from mcpproxy.errors import ProxyError
-from mcpproxy.files import read_text
-from mcpproxy.ranking.reply import MAX_TASK_CHARS
-from mcpproxy.types import Json, Tool
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.files import read_text
+from mcpproxy.core.types import Json, Tool
+from mcpproxy.gateway.select_reply import MAX_TASK_CHARS
 
 KINDS = ("single", "multi", "none")
 _EXAMPLE = '{"query": "commit my changes", "gold": [["git__git_commit"]]}'

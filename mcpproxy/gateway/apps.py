@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from mcpproxy.errors import InvalidRequest, NeedsAuthorization, ProxyError
+from mcpproxy.core.errors import InvalidRequest, NeedsAuthorization, ProxyError
+from mcpproxy.core.types import Json
 from mcpproxy.gateway.context import Context
-from mcpproxy.gateway.listing import listing_size
-from mcpproxy.types import Json
+from mcpproxy.gateway.definitions import listing_size
 from mcpproxy.upstream.server import Upstream
 
 PAGE_TOOLS = 200

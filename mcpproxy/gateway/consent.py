@@ -10,12 +10,12 @@ from functools import partial
 
 import anyio.to_thread
 
-from mcpproxy.caller import Caller, ClientRefused
-from mcpproxy.errors import Blocked, Declined, NeedsApproval, ProxyError
-from mcpproxy.pages import server as web
-from mcpproxy.paths import Paths
-from mcpproxy.policy.approvals import Answer, Approvals, Request
-from mcpproxy.types import Json, Tool
+from mcpproxy.core.errors import Blocked, Declined, NeedsApproval, ProxyError
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Json, Tool
+from mcpproxy.pages import open_pages as web
+from mcpproxy.protocol.client import Caller, ClientRefused
+from mcpproxy.stores.approvals import Answer, ApprovalRequest, Approvals
 
 # Inputs are never cut, and a client's dialog cannot show more than this, so longer ones go to the page.
 MAX_DIALOG_CHARACTERS = 10_000
@@ -50,11 +50,11 @@ class Consent:
     async def require(self, tool: Tool, inputs: Json, reason: str, caller: Caller) -> str:
         """Returns "once" or "always", as the person approved. Raises NeedsApproval or Declined."""
         try:
-            return await self._require(Request.of(tool, inputs, reason, caller.client.name), caller)
+            return await self._require(ApprovalRequest.of(tool, inputs, reason, caller.client.name), caller)
         except OSError as error:
             raise Blocked(f"{tool.full_name} needs approval, which could not be recorded: {error}.") from error
 
-    async def _require(self, request: Request, caller: Caller) -> str:
+    async def _require(self, request: ApprovalRequest, caller: Caller) -> str:
         answer = await anyio.to_thread.run_sync(self._take, request) or await self._elicit(request, caller)
         if answer == "decline":
             raise Declined(f"The user declined the call to {request.tool}. Do not repeat it unless they ask.")
@@ -73,12 +73,12 @@ class Consent:
             advice = f"Ask them to run `{command}` in their own terminal, then repeat the call with the same inputs."
         raise NeedsApproval(f"{request.tool} needs the user's approval. {advice}", request_id=request.id)
 
-    def _take(self, request: Request) -> Answer | None:
+    def _take(self, request: ApprovalRequest) -> Answer | None:
         found = self._approvals.take(request)
         self._close_answered_pages()
         return found
 
-    async def _elicit(self, request: Request, caller: Caller) -> Answer | None:
+    async def _elicit(self, request: ApprovalRequest, caller: Caller) -> Answer | None:
         """The answer given in the client's own dialog, or None if it cannot ask."""
         if not caller.client.supports(_ELICIT, {"mode": "form"}):
             return None
@@ -105,7 +105,7 @@ class Consent:
             return "always"
         return "once"
 
-    def _show(self, request: Request) -> bool:
+    def _show(self, request: ApprovalRequest) -> bool:
         """Whether the request is on a page in the person's browser."""
         from mcpproxy.pages.browser import has_browser, open_browser
 
@@ -130,14 +130,16 @@ class Consent:
             for key in pages.keys() - waiting:
                 pages[key].close()
 
-    def _page(self, request: Request, visit: web.Request) -> web.Reply:
+    def _page(self, request: ApprovalRequest, visit: web.PageRequest) -> web.PageReply:
         from mcpproxy.pages.html import approval_form, notice
 
         if not any(other.id == request.id and other.state == "waiting" for other in self._approvals.requests()):
-            return web.Reply(notice("Nothing to approve", "This request was answered or has expired."), 410, done=True)
+            return web.PageReply(
+                notice("Nothing to approve", "This request was answered or has expired."), 410, done=True
+            )
         if visit.method == "GET" or visit.form.get("answer") not in _ANSWERS:
             form = approval_form(request.facts(), request.shown_inputs())
-            return web.Reply(form, 200 if visit.method == "GET" else 400)
+            return web.PageReply(form, 200 if visit.method == "GET" else 400)
         answer, title, text = _ANSWERS[visit.form["answer"]]
         self._approvals.answer(request.id, answer)
-        return web.Reply(notice(title, text), done=True)
+        return web.PageReply(notice(title, text), done=True)

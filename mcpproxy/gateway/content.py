@@ -9,13 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mcpproxy.caller import Caller
-from mcpproxy.catalog import Catalog
-from mcpproxy.errors import InvalidRequest
+from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.names import OWN_NAME, listed_name
+from mcpproxy.core.types import Json
 from mcpproxy.gateway.context import Context
-from mcpproxy.names import OWN_NAME, listed_name
-from mcpproxy.types import Json
-from mcpproxy.upstream.calls import send
+from mcpproxy.protocol.client import Caller
+from mcpproxy.stores.catalogs import Catalog
+from mcpproxy.upstream.sending import send
 from mcpproxy.upstream.server import Upstream
 
 REMEMBERED_LINKS = 10_000

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mcpproxy.activity import Activity
-from mcpproxy.caller import Client
-from mcpproxy.errors import InvalidRequest
+from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.names import did_you_mean
 from mcpproxy.gateway.settings import Settings
 from mcpproxy.gateway.visibility import Visibility
-from mcpproxy.names import did_you_mean
+from mcpproxy.protocol.client import Client
+from mcpproxy.stores.activity import Activity
 from mcpproxy.upstream.pool import Pool
 from mcpproxy.upstream.server import Upstream
 

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import anyio
 
-from mcpproxy.errors import InvalidRequest, NeedsApproval, NeedsAuthorization, OutcomeUnknown, ProxyError, Ran
+from mcpproxy.core.errors import InvalidRequest, NeedsApproval, NeedsAuthorization, OutcomeUnknown, ProxyError, Ran
+from mcpproxy.core.types import Json, compact, text_block
 from mcpproxy.gateway.references import Reference, Source, substitute
 from mcpproxy.gateway.steps import Step, read_steps
-from mcpproxy.types import Json, compact, text_block
 
 log = logging.getLogger(__name__)
 

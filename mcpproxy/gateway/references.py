@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from mcpproxy.core.types import Json
 from mcpproxy.policy.values import brief, named, parse_json, type_name
-from mcpproxy.types import Json
 
 MAX_DEPTH = 64
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")

@@ -7,10 +7,10 @@ import re
 from collections import OrderedDict
 from contextlib import suppress
 
-from mcpproxy import wire
-from mcpproxy.errors import InvalidRequest
-from mcpproxy.names import OWN_NAME
-from mcpproxy.types import Json, Tool, compact, text_block
+from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.names import OWN_NAME
+from mcpproxy.core.types import Json, Tool, compact, text_block
+from mcpproxy.protocol import wire
 
 READ_RESULT = Tool(
     OWN_NAME,

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Json, Tool, compact
 from mcpproxy.gateway.apps import NO_APPS
 from mcpproxy.gateway.context import Context
-from mcpproxy.gateway.listing import listing_size
-from mcpproxy.gateway.visibility import View
-from mcpproxy.paths import Paths
-from mcpproxy.types import Json, Tool, compact
+from mcpproxy.gateway.definitions import listing_size
+from mcpproxy.gateway.visibility import VisibleTools
 
 if TYPE_CHECKING:
-    from mcpproxy.ranking.ranker import Ranker
-    from mcpproxy.ranking.results import Ranked, TaskResult
+    from mcpproxy.search.hits import Ranked, TaskResult
+    from mcpproxy.search.ranker import Ranker
 
 MAX_APPS_NAMED = 8
 _STATES = {
@@ -36,13 +36,13 @@ class Selector:
     def __init__(self, context: Context, paths: Paths) -> None:
         self._context, self._paths = context, paths
         self._ranker: Ranker | None = None
-        self._indexed: View | None = None
+        self._indexed: VisibleTools | None = None
         self._lock = threading.Lock()
         self._turn = anyio.CapacityLimiter(1)
         self._release_timer: asyncio.TimerHandle | None = None
 
     async def select(self, arguments: Json, *, explain: bool = False) -> Json:
-        from mcpproxy.ranking.reply import build_results, check_request
+        from mcpproxy.gateway.select_reply import build_results, check_request
 
         started, context = time.perf_counter(), self._context
         context.settings.require()
@@ -105,11 +105,11 @@ class Selector:
         if self._ranker:
             self._ranker.close()
 
-    def _ranker_for(self, view: View) -> Ranker:
+    def _ranker_for(self, view: VisibleTools) -> Ranker:
         """Runs in a worker thread. The ranker, with numpy and the models, is loaded by the first search."""
         with self._lock:
             if self._ranker is None:
-                from mcpproxy.ranking.ranker import Ranker
+                from mcpproxy.search.ranker import Ranker
 
                 self._ranker = Ranker(self._paths)
             if view is not self._indexed:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcpproxy.config.load import load_config
-from mcpproxy.config.model import Config
-from mcpproxy.errors import ConfigError
-from mcpproxy.files import stamp
+from mcpproxy.core.errors import ConfigError
+from mcpproxy.core.files import stamp
 from mcpproxy.policy.hooks import Hooks
 from mcpproxy.policy.rules import Rules
+from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.config.model import Config
 
 # Some editors empty or remove a file while they save it, which must not stop every server.
 EMPTY_SECONDS = 0.7

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from mcpproxy.errors import InvalidRequest
+from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.types import Json
 from mcpproxy.gateway.references import Reference, substitute
 from mcpproxy.policy.values import brief, named, parse_json, type_name
-from mcpproxy.types import Json
 
 MAX_STEPS = 32
 # Each reference copies a result, so their number bounds how large a plan can grow as it runs.

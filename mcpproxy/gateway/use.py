@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from mcpproxy.caller import Caller
-from mcpproxy.errors import (
+from mcpproxy.core.errors import (
     AppUnavailable,
     Blocked,
     CredentialsRejected,
@@ -19,14 +18,15 @@ from mcpproxy.errors import (
     ProxyError,
     UpstreamError,
 )
+from mcpproxy.core.names import MAX_LISTED_NAME
+from mcpproxy.core.types import Json, Tool, digest
 from mcpproxy.gateway.consent import Consent
 from mcpproxy.gateway.context import CATALOG_WAIT_SECONDS, Context
 from mcpproxy.gateway.plan import run_plan
 from mcpproxy.gateway.results import READ_RESULT, KeptResults, blocks_of, counted_bytes, with_notice, with_text
-from mcpproxy.names import MAX_LISTED_NAME
 from mcpproxy.policy.arguments import check_inputs
-from mcpproxy.types import Json, Tool, digest
-from mcpproxy.upstream.calls import send
+from mcpproxy.protocol.client import Caller
+from mcpproxy.upstream.sending import send
 from mcpproxy.upstream.server import Upstream
 
 REMEMBERED_FAILURES = 200

@@ -9,13 +9,13 @@ from functools import cached_property
 
 import anyio
 
-from mcpproxy.caller import Client
-from mcpproxy.errors import ToolChanged, UnknownTool
-from mcpproxy.gateway.needs import Needs
+from mcpproxy.core.errors import ToolChanged, UnknownTool
+from mcpproxy.core.names import listed_name
+from mcpproxy.core.types import Tool, compact
 from mcpproxy.gateway.settings import Settings
-from mcpproxy.names import listed_name
-from mcpproxy.policy.pins import Pins
-from mcpproxy.types import Tool, compact
+from mcpproxy.protocol.client import Client
+from mcpproxy.search.needs import Needs
+from mcpproxy.stores.pins import Pins
 from mcpproxy.upstream.pool import Pool
 from mcpproxy.upstream.server import Upstream
 
@@ -25,7 +25,7 @@ INSTRUCTIONS_CHARACTERS = 8000
 
 
 @dataclass(eq=False)
-class View:
+class VisibleTools:
     """A fixed set of visible tools, with what is derived from it."""
 
     tools: list[Tool]
@@ -83,28 +83,28 @@ def _alike(wanted: str, names: dict[str, str]) -> list[str]:
 class Visibility:
     def __init__(self, settings: Settings, pool: Pool, pins: Pins, client: Client) -> None:
         self._settings, self._pool, self._pins, self._client = settings, pool, pins, client
-        self._views: dict[str, tuple[object, View]] = {}
-        self._all: tuple[list[View], View] = ([], View([]))
+        self._views: dict[str, tuple[object, VisibleTools]] = {}
+        self._all: tuple[list[VisibleTools], VisibleTools] = ([], VisibleTools([]))
         self._hidden: frozenset[str] = frozenset()
         self._hidden_for: object = None
         self._hidden_until = 0.0
         self._asking = anyio.Lock()
 
-    async def of(self, upstream: Upstream) -> View:
+    async def of(self, upstream: Upstream) -> VisibleTools:
         """One server's tools. Unless there is an access hook, no other server's catalog is read."""
         await self._ask_hooks()
         return self._view(upstream)
 
-    async def each(self) -> dict[str, View]:
+    async def each(self) -> dict[str, VisibleTools]:
         await self._ask_hooks()
         return {name: self._view(upstream) for name, upstream in self._pool.servers.items()}
 
-    async def all(self) -> View:
+    async def all(self) -> VisibleTools:
         """The same object for as long as nothing changes."""
         parts = list((await self.each()).values())
         if parts != self._all[0]:
             tools = [tool for part in parts for tool in part.tools]
-            self._all = parts, View(tools, [tool for part in parts for tool in part.held])
+            self._all = parts, VisibleTools(tools, [tool for part in parts for tool in part.held])
         return self._all[1]
 
     def instructions(self, upstream: Upstream) -> str:
@@ -120,13 +120,15 @@ class Visibility:
         catalog = upstream.catalog if upstream.config.enabled else None
         return [tool for tool in catalog.tools if self._settings.rules.allows(tool)] if catalog else []
 
-    def _view(self, upstream: Upstream) -> View:
+    def _view(self, upstream: Upstream) -> VisibleTools:
         name, hold = upstream.config.name, upstream.config.hold_changed_tools
         basis = (upstream.catalog, self._settings.rules, self._hidden, self._pins.stamp() if hold else None)
         if name not in self._views or self._views[name][0] != basis:
             tools = [tool for tool in self._allowed(upstream) if tool.full_name not in self._hidden]
             held = self._pins.held(name, tools) if hold and tools else frozenset()
-            view = View([t for t in tools if t.full_name not in held], [t for t in tools if t.full_name in held])
+            view = VisibleTools(
+                [t for t in tools if t.full_name not in held], [t for t in tools if t.full_name in held]
+            )
             self._views[name] = basis, view
         return self._views[name][1]
 

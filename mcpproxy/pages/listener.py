@@ -14,9 +14,9 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
-from mcpproxy.errors import ProxyError
+from mcpproxy.core.errors import ProxyError
 from mcpproxy.pages.html import CONTENT_POLICY, notice
-from mcpproxy.pages.server import Handler, Reply, Request
+from mcpproxy.pages.open_pages import Handler, PageReply, PageRequest
 
 MAX_BODY_BYTES = 2**20
 _HEADERS = {
@@ -28,8 +28,10 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
-_GONE = Reply(notice("This link is not valid", "It was used or has expired. Repeat the call to get a new one."), 404)
-_FOREIGN = Reply(notice("Request refused", "Open the link exactly as it was given, and use the form on it."), 403)
+_GONE = PageReply(
+    notice("This link is not valid", "It was used or has expired. Repeat the call to get a new one."), 404
+)
+_FOREIGN = PageReply(notice("Request refused", "Open the link exactly as it was given, and use the form on it."), 403)
 logger = logging.getLogger(__name__)
 
 
@@ -69,7 +71,7 @@ class Page:
         """Whether the port was released within that time."""
         return self._released.wait(seconds)
 
-    def answer(self, method: str, target: str, host: str, origin: str | None, body: bytes) -> Reply:
+    def answer(self, method: str, target: str, host: str, origin: str | None, body: bytes) -> PageReply:
         # Host stops DNS rebinding, and Origin a form on another site.
         if host != self._host or (method == "POST" and origin != self.origin):
             return _FOREIGN
@@ -80,12 +82,12 @@ class Page:
                 return _GONE
             form = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
             try:
-                reply = handler(Request(method, self.origin + target, form))
+                reply = handler(PageRequest(method, self.origin + target, form))
             except (ProxyError, OSError) as error:
-                return Reply(notice("That did not work", str(error)), 500)
+                return PageReply(notice("That did not work", str(error)), 500)
             except Exception:
                 logger.exception("A local page failed")
-                return Reply(notice("That did not work", "The cause is in mcpproxy's log file."), 500)
+                return PageReply(notice("That did not work", "The cause is in mcpproxy's log file."), 500)
             self._used = reply.done
             return reply
 
@@ -121,7 +123,7 @@ class _Exchange(BaseHTTPRequestHandler):
         if length.isascii() and length.isdigit() and len(length) < 10 and int(length) <= MAX_BODY_BYTES:
             self._respond(self.rfile.read(int(length)))
         else:
-            self._send(Reply(notice("Request refused", "The form is too large, or has no length."), 413))
+            self._send(PageReply(notice("Request refused", "The form is too large, or has no length."), 413))
 
     def log_message(self, format: str, *args: object) -> None:
         """A request line holds the link or a login code."""
@@ -135,7 +137,7 @@ class _Exchange(BaseHTTPRequestHandler):
             if reply.done:
                 page.close()
 
-    def _send(self, reply: Reply) -> None:
+    def _send(self, reply: PageReply) -> None:
         body = reply.html.encode(errors="replace")
         self.send_response_only(reply.status)
         for name, value in {**_HEADERS, "Content-Length": str(len(body))}.items():

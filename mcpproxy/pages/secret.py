@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcpproxy.errors import ProxyError
+from mcpproxy.core.errors import ProxyError
 from mcpproxy.pages.html import notice, secret_form
-from mcpproxy.pages.server import Reply, Request
-from mcpproxy.secrets import Secrets, check_value
+from mcpproxy.pages.open_pages import PageReply, PageRequest
+from mcpproxy.stores.secrets import Secrets, check_value
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class SecretPage:
     names: Sequence[str]
     secrets: Secrets
 
-    def __call__(self, request: Request) -> Reply:
+    def __call__(self, request: PageRequest) -> PageReply:
         if request.method == "GET":
-            return Reply(secret_form(self.app, self.names))
+            return PageReply(secret_form(self.app, self.names))
         values = {name: request.form.get(name, "").strip() for name in self.names}
         try:
             for name, value in values.items():
@@ -29,8 +29,10 @@ class SecretPage:
             for name in values.keys() - kept:
                 self.secrets.set(name, values[name])
         except ProxyError as error:
-            return Reply(secret_form(self.app, self.names, error.message), 400)
+            return PageReply(secret_form(self.app, self.names, error.message), 400)
         text = "You can close this tab, and ask the assistant to try again."
         if kept:
             text = f"The keyring already had {', '.join(kept)}, which is unchanged. {text}"
-        return Reply(notice("Already stored" if len(kept) == len(values) else "Saved to the keyring", text), done=True)
+        return PageReply(
+            notice("Already stored" if len(kept) == len(values) else "Saved to the keyring", text), done=True
+        )

@@ -6,9 +6,9 @@ import logging
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from mcpproxy.errors import InvalidInputs
+from mcpproxy.core.errors import InvalidInputs
+from mcpproxy.core.types import Json, Tool
 from mcpproxy.policy.values import named, parse_json
-from mcpproxy.types import Json, Tool
 
 if TYPE_CHECKING:
     from mcpproxy.policy.validation import Schema

@@ -16,12 +16,12 @@ import anyio
 import anyio.abc
 import anyio.to_thread
 
-from mcpproxy.config.model import HookConfig
-from mcpproxy.errors import Blocked, ProxyError, Ran
-from mcpproxy.launch import prepare
-from mcpproxy.names import did_you_mean
+from mcpproxy.core.errors import Blocked, ProxyError, Ran
+from mcpproxy.core.launch import prepare
+from mcpproxy.core.names import did_you_mean
+from mcpproxy.core.types import Json, Tool
 from mcpproxy.policy.rules import matches
-from mcpproxy.types import Json, Tool
+from mcpproxy.stores.config.model import HookConfig
 
 # What a hook may write beyond the size of its input, which it may have to return.
 MAX_EXTRA_BYTES = 16 * 2**20

@@ -10,9 +10,9 @@ from typing import Any
 
 from jsonschema import ValidationError
 
+from mcpproxy.core.types import digest
 from mcpproxy.policy.validation import Schema
 from mcpproxy.policy.values import parse_json, type_name
-from mcpproxy.types import digest
 
 # Each round opens one more level of JSON text inside JSON text.
 MAX_ROUNDS = 8

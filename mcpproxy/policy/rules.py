@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from mcpproxy.config.model import MARKS, Config, ProfileConfig, ServerConfig
-from mcpproxy.types import Tool
+from mcpproxy.core.types import Tool
+from mcpproxy.stores.config.model import MARKS, Config, ProfileConfig, ServerConfig
 
 
 def matches(patterns: Iterable[str], name: str, tool: Tool) -> bool:

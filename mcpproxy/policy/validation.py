@@ -20,7 +20,7 @@ from jsonschema import ValidationError
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from mcpproxy.types import Json, compact, digest
+from mcpproxy.core.types import Json, compact, digest
 
 # References can loop or double at each level. These bound one check to well under a second.
 MAX_STEPS = 5_000

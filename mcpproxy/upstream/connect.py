@@ -12,12 +12,12 @@ from typing import Any
 import anyio
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from mcpproxy.caller import Client
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import AppUnavailable, ProxyError
-from mcpproxy.upstream.connection import Connection
+from mcpproxy.core.errors import AppUnavailable, ProxyError
+from mcpproxy.protocol.client import Client
+from mcpproxy.protocol.server_link import ServerLink
+from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.credentials import Credentials
-from mcpproxy.upstream.process import Remains, run_server
+from mcpproxy.upstream.process import ExitReport, run_server
 from mcpproxy.upstream.reaper import Watchdog
 from mcpproxy.upstream.relay import Relay
 
@@ -38,8 +38,8 @@ class Connector:
         self,
         server: ServerConfig,
         relay: Relay,
-        remains: Remains,
-        work: Callable[[Connection], Awaitable[None]],
+        report: ExitReport,
+        work: Callable[[ServerLink], Awaitable[None]],
         *,
         legacy_only: bool,
     ) -> None:
@@ -59,13 +59,13 @@ class Connector:
             ways.append((True, False))
         first: ProxyError | None = None
         for sse, probe in ways:
-            remains.clear()
+            report.clear()
             attempt = _Attempt(relay, work, probe, legacy_only or (first is not None))
             try:
-                return await attempt.run(self._streams(resolved, remains, sse), self.client, server)
+                return await attempt.run(self._streams(resolved, report, sse), self.client, server)
             except Exception as failure:
                 cause = _leaf(failure)
-                error = self.translate(server, cause) or AppUnavailable(_describe(cause, remains))
+                error = self.translate(server, cause) or AppUnavailable(_describe(cause, report))
                 if attempt.opened or not isinstance(cause, MCPError):
                     # When the SSE fallback merely fails too, the first failure says more.
                     raise (
@@ -79,27 +79,29 @@ class Connector:
         if isinstance(error, ProxyError):
             return error
         if server.url:
-            from mcpproxy.upstream.remote import HttpFailure
+            from mcpproxy.protocol.http import HttpFailure
 
             return error.error if isinstance(error, HttpFailure) else self.credentials.translate(server, error)
         return None
 
     @asynccontextmanager
-    async def _streams(self, server: ServerConfig, remains: Remains, sse: bool) -> AsyncIterator[Any]:
+    async def _streams(self, server: ServerConfig, report: ExitReport, sse: bool) -> AsyncIterator[Any]:
         if server.command:
-            async with run_server(server, self.watchdog, remains) as channel:
+            async with run_server(server, self.watchdog, report) as channel:
                 yield channel, channel
         else:
-            from mcpproxy.upstream.remote import connect_remote
+            from mcpproxy.protocol.http import connect_remote
 
-            async with connect_remote(server, self.credentials.auth(server), sse=sse) as streams:
+            async with connect_remote(
+                server.url or "", server.headers, self.credentials.auth(server), sse=sse
+            ) as streams:
                 yield streams
 
 
 @dataclass
 class _Attempt:
     relay: Relay
-    work: Callable[[Connection], Awaitable[None]]
+    work: Callable[[ServerLink], Awaitable[None]]
     probe: bool
     legacy_only: bool
     opened: bool = False
@@ -107,7 +109,7 @@ class _Attempt:
     async def run(self, streams: Any, client: Client, server: ServerConfig) -> None:
         with anyio.move_on_after(server.start_timeout_seconds) as limit:
             async with streams as (read, write), anyio.create_task_group() as tasks:
-                connection = Connection(read, write, client)
+                connection = ServerLink(read, write, client)
                 await tasks.start(connection.run, self.relay)
                 await connection.open(server.start_timeout_seconds, modern_first=self.probe)
                 connection.legacy_only = not connection.modern and (connection.legacy_only or self.legacy_only)
@@ -126,9 +128,9 @@ def _leaf(error: BaseException) -> BaseException:
     return error
 
 
-def _describe(error: BaseException, remains: Remains) -> str:
+def _describe(error: BaseException, report: ExitReport) -> str:
     if isinstance(error, ConnectionClosedError):
-        return f"It {remains.cause or 'closed the connection'}."
+        return f"It {report.cause or 'closed the connection'}."
     if isinstance(error, MCPError):
         reason = error.message[:300].rstrip(".")
         return f"It refused the handshake: {reason}. Check that the command or URL is an MCP server's."

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 import anyio
 import anyio.to_thread
 
-from mcpproxy.config.expand import expand_server, secret_names
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import AppUnavailable, ConfigError, MissingSecret, NeedsAuthorization, ProxyError
-from mcpproxy.masking import Masker
-from mcpproxy.masking.guess import enclosed, inherited, literals
-from mcpproxy.masking.masker import MIN_RESULT_LENGTH
-from mcpproxy.pages.server import Pages
-from mcpproxy.paths import Paths
-from mcpproxy.secrets import Secrets
-from mcpproxy.types import digest
-from mcpproxy.upstream.oauth.logins import Logins
+from mcpproxy.core.errors import AppUnavailable, ConfigError, MissingSecret, NeedsAuthorization, ProxyError
+from mcpproxy.core.masking import Masker
+from mcpproxy.core.masking.masker import MIN_RESULT_LENGTH
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import digest
+from mcpproxy.pages.open_pages import Pages
+from mcpproxy.stores.config.expand import expand_server, secret_names
+from mcpproxy.stores.config.guess import enclosed, inherited, literals
+from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.stores.logins import Logins
+from mcpproxy.stores.secrets import Secrets
 
 if TYPE_CHECKING:
     import httpx2

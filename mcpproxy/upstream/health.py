@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import anyio
 
-from mcpproxy.errors import NeedsAuthorization, ProxyError
+from mcpproxy.core.errors import NeedsAuthorization, ProxyError
 
 MAX_BACKOFF_SECONDS = 60.0
 # A server that lived this long before it died is not in a crash loop.

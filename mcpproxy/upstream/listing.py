@@ -9,13 +9,13 @@ from typing import Any
 import anyio
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from mcpproxy import wire
-from mcpproxy.caller import METHOD_NOT_FOUND
-from mcpproxy.catalog import Catalog
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import AppUnavailable
-from mcpproxy.types import Json, Tool
-from mcpproxy.upstream.connection import Connection
+from mcpproxy.core.errors import AppUnavailable
+from mcpproxy.core.types import Json, Tool
+from mcpproxy.protocol import wire
+from mcpproxy.protocol.client import METHOD_NOT_FOUND
+from mcpproxy.protocol.server_link import ServerLink
+from mcpproxy.stores.catalogs import Catalog
+from mcpproxy.stores.config.model import ServerConfig
 
 MAX_ENTRIES = 20_000
 MAX_PAGES = 2_000
@@ -44,7 +44,7 @@ _ITEM_KEYS = {"icons": "src", "arguments": "name"}
 Mask = Callable[[Any], Any]
 
 
-async def list_tools(connection: Connection, server: ServerConfig, old: Catalog, mask: Mask) -> Catalog:
+async def list_tools(connection: ServerLink, server: ServerConfig, old: Catalog, mask: Mask) -> Catalog:
     """`old` with the server's present tools and description.
 
     If it lists nothing and fails, the old tools stay. Without any this raises, since an empty catalog in the cache
@@ -75,7 +75,7 @@ async def list_tools(connection: Connection, server: ServerConfig, old: Catalog,
     )
 
 
-async def list_content(connection: Connection, old: Catalog, mask: Mask) -> Catalog:
+async def list_content(connection: ServerLink, old: Catalog, mask: Mask) -> Catalog:
     """`old` with the server's present resources, templates and prompts."""
     found: dict[str, Any] = {"resources": [], "templates": [], "prompts": []}
     problems = list(old.problems)
@@ -96,7 +96,7 @@ async def list_content(connection: Connection, old: Catalog, mask: Mask) -> Cata
 
 
 async def _entries(
-    connection: Connection, method: str, key: str, seconds: float, problems: list[str]
+    connection: ServerLink, method: str, key: str, seconds: float, problems: list[str]
 ) -> tuple[list[object], bool]:
     """The entries of all pages, and whether the list came to its end."""
     entries: list[object] = []

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import anyio
 
-from mcpproxy.config.model import ServerConfig
+from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.server import Services, Upstream
 from mcpproxy.upstream.session import try_request
 

@@ -13,11 +13,11 @@ import anyio
 import anyio.abc
 import anyio.to_thread
 
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import AppUnavailable
-from mcpproxy.launch import prepare
+from mcpproxy.core.errors import AppUnavailable
+from mcpproxy.core.launch import prepare
+from mcpproxy.protocol.wire import TOO_LARGE, LineChannel
+from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.reaper import MARK, MARK_SEPARATOR, Watchdog
-from mcpproxy.wire import TOO_LARGE, LineChannel
 
 # How long a server gets to exit by itself once its stdin is closed.
 EXIT_SECONDS = 1.0
@@ -36,7 +36,7 @@ MAX_NESTED_PROXIES = 3
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
-class Remains:
+class ExitReport:
     """What is known of why a connection ended."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Remains:
 
 
 @asynccontextmanager
-async def run_server(server: ServerConfig, watchdog: Watchdog, remains: Remains) -> AsyncIterator[LineChannel]:
+async def run_server(server: ServerConfig, watchdog: Watchdog, report: ExitReport) -> AsyncIterator[LineChannel]:
     """Start a server whose settings are expanded, and yield its channel."""
     cwd = os.path.expanduser(server.cwd) if server.cwd else None  # noqa: PTH111
     if cwd and not os.path.isdir(cwd):  # noqa: PTH112
@@ -70,7 +70,7 @@ async def run_server(server: ServerConfig, watchdog: Watchdog, remains: Remains)
         raise AppUnavailable("mcpproxy is running inside itself. Remove the server whose command is mcpproxy serve.")
     argv, env = prepare([server.command or "", *server.args], {**os.environ, **server.env}, cwd)
     async with _spawn(argv, env, cwd, watchdog) as process, anyio.create_task_group() as tasks:
-        pipes = _Pipes(process, remains)
+        pipes = _Pipes(process, report)
         tasks.start_soon(pipes.read_stderr)
         tasks.start_soon(pipes.watch_exit)
         try:
@@ -82,9 +82,9 @@ async def run_server(server: ServerConfig, watchdog: Watchdog, remains: Remains)
 
 
 class _Pipes:
-    def __init__(self, process: anyio.abc.Process, remains: Remains) -> None:
+    def __init__(self, process: anyio.abc.Process, report: ExitReport) -> None:
         assert process.stdin and process.stdout and process.stderr
-        self._process, self._remains = process, remains
+        self._process, self._remains = process, report
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
         self._writing = anyio.Lock(fast_acquire=True)
         self._stderr_ended = anyio.Event()

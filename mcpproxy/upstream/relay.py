@@ -10,9 +10,9 @@ from typing import Any
 import anyio
 from mcp.shared.exceptions import MCPError
 
-from mcpproxy import wire
-from mcpproxy.caller import CAPABILITY_OF, METHOD_NOT_FOUND, Caller, Client, ClientRefused
-from mcpproxy.types import Json
+from mcpproxy.core.types import Json
+from mcpproxy.protocol import wire
+from mcpproxy.protocol.client import CAPABILITY_OF, METHOD_NOT_FOUND, Caller, Client, ClientRefused
 
 # A server applies its roots a moment after it has got them, and says nothing when it is done.
 ROOTS_SETTLE_SECONDS = 0.1

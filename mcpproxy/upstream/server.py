@@ -15,17 +15,17 @@ from typing import Any, Literal
 import anyio
 import anyio.abc
 
-from mcpproxy.caller import Caller
-from mcpproxy.catalog import Catalog, CatalogStore
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import AppUnavailable, CredentialsRejected, NeedsAuthorization, ProxyError
-from mcpproxy.masking import Masker
-from mcpproxy.types import Json
+from mcpproxy.core.errors import AppUnavailable, CredentialsRejected, NeedsAuthorization, ProxyError
+from mcpproxy.core.masking import Masker
+from mcpproxy.core.types import Json
+from mcpproxy.protocol.client import Caller
+from mcpproxy.protocol.server_link import NotSent, ServerLink
+from mcpproxy.stores.catalogs import Catalog, CatalogStore
+from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.connect import Connector, StartTimeout
-from mcpproxy.upstream.connection import Connection, NotSent
 from mcpproxy.upstream.health import Health
-from mcpproxy.upstream.known import KnownCatalog
 from mcpproxy.upstream.listing import list_content, list_tools
+from mcpproxy.upstream.live_catalog import LiveCatalog
 from mcpproxy.upstream.relay import Call, Relay
 from mcpproxy.upstream.session import Session, try_request
 
@@ -63,7 +63,7 @@ class Upstream:
         self.session: Session | None = None
         self.subscriptions: set[str] = set()
         self.was_called = False
-        self._known = KnownCatalog(config, services.store, services.on_listed)
+        self._known = LiveCatalog(config, services.store, services.on_listed)
         self._predecessor: Session | None = None
         self._retired = False
         self._was_silent = False
@@ -175,7 +175,7 @@ class Upstream:
             return math.inf if self.subscriptions else self._last_used + idle
         return max(session.settled_at + LISTED_SECONDS, self._last_used + min(idle, REFUSED_SECONDS))
 
-    async def subscribe(self, session: Session, connection: Connection, uri: str, *, wanted: bool) -> None:
+    async def subscribe(self, session: Session, connection: ServerLink, uri: str, *, wanted: bool) -> None:
         (self.subscriptions.add if wanted else self.subscriptions.discard)(uri)
         if connection.modern:
             session.listen(connection, uri, {"resourceSubscriptions": [uri]} if wanted else None)
@@ -183,7 +183,7 @@ class Upstream:
             await try_request(connection, "resources/subscribe" if wanted else "resources/unsubscribe", {"uri": uri})
 
     async def _own(self, session: Session, before: Session | None) -> None:
-        async def work(connection: Connection) -> None:
+        async def work(connection: ServerLink) -> None:
             connection.on_closed = partial(self._closed, session)
             await session.serve(connection, partial(self._list, session, connection), self.review)
 
@@ -194,7 +194,7 @@ class Upstream:
                         await before.ended.wait()
                 legacy_only = self._was_silent or (self.catalog is not None and self.catalog.legacy_only)
                 await self.services.connector.run(
-                    self.config, self.relay, session.remains, work, legacy_only=legacy_only
+                    self.config, self.relay, session.report, work, legacy_only=legacy_only
                 )
         except ProxyError as error:
             # The era probe may be what silenced it, so the next start goes without.
@@ -206,7 +206,7 @@ class Upstream:
         finally:
             session.end()
 
-    async def _list(self, session: Session, connection: Connection) -> None:
+    async def _list(self, session: Session, connection: ServerLink) -> None:
         """Calls may be sent as soon as the tools are known."""
         declared = sorted(self.services.connector.client.capabilities)
         catalog = dataclasses.replace(self.catalog or Catalog(), declared=declared, legacy_only=connection.legacy_only)
@@ -228,7 +228,7 @@ class Upstream:
             if isinstance(self.services.connector.translate(self.config, error), NotSent):
                 session.lose()
 
-    async def _prepare(self, session: Session, connection: Connection) -> None:
+    async def _prepare(self, session: Session, connection: ServerLink) -> None:
         """Give a new life what the client had told the server before."""
         level = self.services.connector.client.log_level
         if level and not connection.modern and "logging" in connection.capabilities:
@@ -245,7 +245,7 @@ class Upstream:
     def _closed(self, session: Session) -> None:
         """Count a crash before the calls in flight fail, so that the very next call meets the back-off."""
         if session.connection:
-            self._failed(session, AppUnavailable(f"It {session.remains.cause or 'closed the connection'}."))
+            self._failed(session, AppUnavailable(f"It {session.report.cause or 'closed the connection'}."))
 
     def _failed(self, session: Session, error: ProxyError) -> None:
         if session.error:
@@ -253,7 +253,7 @@ class Upstream:
         if not isinstance(error, NeedsAuthorization):
             mask, state = self.services.masker.diagnostic, "has stopped" if session.connection else "could not start"
             message = mask(f"App '{self.config.name}' {state}. {error.message}")
-            error = AppUnavailable(message, stderr=session.remains.stderr(mask))
+            error = AppUnavailable(message, stderr=session.report.stderr(mask))
             logger.warning("%s", message)
         session.error = error
         if session is self.session:

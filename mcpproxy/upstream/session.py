@@ -12,10 +12,10 @@ import anyio.abc
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
 
-from mcpproxy.errors import ProxyError
-from mcpproxy.types import Json
-from mcpproxy.upstream.connection import Connection
-from mcpproxy.upstream.process import Remains
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.types import Json
+from mcpproxy.protocol.server_link import ServerLink
+from mcpproxy.upstream.process import ExitReport
 
 # The pause after a listing doubles from the first to the second while a server keeps announcing changes.
 FIRST_PAUSE_SECONDS = 0.02
@@ -31,10 +31,10 @@ logger = logging.getLogger(__name__)
 
 class Session:
     def __init__(self) -> None:
-        self.connection: Connection | None = None
+        self.connection: ServerLink | None = None
         """Set once calls may be sent."""
         self.error: ProxyError | None = None
-        self.remains = Remains()
+        self.report = ExitReport()
         self.scope = anyio.CancelScope()
         self.ready = anyio.Event()
         """Set when the tools are listed, or the start has failed."""
@@ -83,7 +83,7 @@ class Session:
             event.set()
 
     async def serve(
-        self, connection: Connection, list_all: Callable[[], Awaitable[None]], on_settled: Callable[[], None]
+        self, connection: ServerLink, list_all: Callable[[], Awaitable[None]], on_settled: Callable[[], None]
     ) -> None:
         """Run `list_all` now and after each announced change, until cancelled."""
         async with anyio.create_task_group() as self._tasks:
@@ -111,7 +111,7 @@ class Session:
         self._pause = FIRST_PAUSE_SECONDS
         await self._due.wait()
 
-    def listen(self, connection: Connection, key: str, notifications: Json | None) -> None:
+    def listen(self, connection: ServerLink, key: str, notifications: Json | None) -> None:
         """Open a modern server's stream of `notifications`, or with None close the one opened under `key`."""
         if old := self._listening.pop(key, None):
             old.cancel()
@@ -119,7 +119,7 @@ class Session:
             self._listening[key] = anyio.CancelScope()
             self._tasks.start_soon(self._keep_listening, connection, notifications, self._listening[key])
 
-    async def _keep_listening(self, connection: Connection, notifications: Json, scope: anyio.CancelScope) -> None:
+    async def _keep_listening(self, connection: ServerLink, notifications: Json, scope: anyio.CancelScope) -> None:
         with scope:
             for attempt in itertools.count():
                 opened = anyio.current_time()
@@ -135,7 +135,7 @@ class Session:
                 self.relist(announced=False)
 
 
-async def try_request(connection: Connection, method: str, params: Json) -> None:
+async def try_request(connection: ServerLink, method: str, params: Json) -> None:
     """A request whose failure changes nothing for the calls."""
     with anyio.move_on_after(SIDE_REQUEST_SECONDS):
         try:

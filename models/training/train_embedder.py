@@ -15,8 +15,8 @@ import torch
 from data import Corpus, Request, arguments, checkpoint, with_app
 from networks import Embedder, optimiser
 
-from mcpproxy.ranking import text
-from mcpproxy.ranking.encoders import TASK_TOKENS
+from mcpproxy.search import text
+from mcpproxy.search.encoders import TASK_TOKENS
 
 BATCH_TOOLS = 20
 GROUP_TOOLS = 7

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from data import Corpus, Request, arguments, checkpoint, with_app
 from networks import Reranker, optimiser
 
-from mcpproxy.ranking import text
+from mcpproxy.search import text
 
 LISTS_A_BATCH = 8
 LIST_LENGTH = 4

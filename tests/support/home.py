@@ -8,8 +8,8 @@ from pathlib import Path
 
 import tomlkit
 
-from mcpproxy.files import write_atomic
-from mcpproxy.paths import Paths
+from mcpproxy.core.files import write_atomic
+from mcpproxy.core.paths import Paths
 from tests.support.client import DEADLINE, RawClient
 
 MOCK_SERVER = Path(__file__).with_name("mock_server.py")

@@ -17,9 +17,9 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import AppUnavailable, NeedsAuthorization, ProxyError
-from mcpproxy.upstream.oauth.logins import Login, State
+from mcpproxy.core.errors import AppUnavailable, NeedsAuthorization, ProxyError
+from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.stores.logins import Login, State
 from mcpproxy.upstream.oauth.vault import Vault
 
 logger = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ import anyio
 import anyio.to_thread
 from mcp.client.oauth import AuthorizationRequest, Challenge, OAuthError
 
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import AppUnavailable, ProxyError
+from mcpproxy.core.errors import AppUnavailable, ProxyError
 from mcpproxy.pages.html import notice
 from mcpproxy.pages.listener import Page
-from mcpproxy.pages.server import Pages, Reply, Request
+from mcpproxy.pages.open_pages import PageReply, PageRequest, Pages
+from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.oauth.auth import translate
 from mcpproxy.upstream.oauth.vault import Vault
 
@@ -71,22 +71,22 @@ class LoginFlow:
             return login.issuer
         return (await (await self._vault.open(self._server, None)).discover()).authorization_server.issuer
 
-    def _forward(self, request: Request) -> Reply:
+    def _forward(self, request: PageRequest) -> PageReply:
         if self.request is None or request.method != "GET":
-            return Reply(notice("This link is not valid", "Repeat the call to get a new one."), 404)
-        return Reply(notice("Log in", "Continuing to the login page."), 303, location=self.request.url)
+            return PageReply(notice("This link is not valid", "Repeat the call to get a new one."), 404)
+        return PageReply(notice("Log in", "Continuing to the login page."), 303, location=self.request.url)
 
-    def _callback(self, request: Request) -> Reply:
+    def _callback(self, request: PageRequest) -> PageReply:
         state = parse_qs(request.url.partition("?")[2]).get("state", [""])[0]
         # Any web page can send the browser here, and must not be able to end the login.
         if self.request is None or not hmac.compare_digest(state.encode(), self.request.state.encode()):
-            return Reply(notice("This link is not valid", "It belongs to no login that is under way."), 404)
+            return PageReply(notice("This link is not valid", "It belongs to no login that is under way."), 404)
         try:
             self.finish(request.url)
         except ProxyError as error:
             self.error = error
-            return Reply(notice("Not logged in", error.message), 400, done=True)
-        return Reply(notice(f"Logged in to {self._server.name}", "You can close this tab and carry on."), done=True)
+            return PageReply(notice("Not logged in", error.message), 400, done=True)
+        return PageReply(notice(f"Logged in to {self._server.name}", "You can close this tab and carry on."), done=True)
 
     def _ours(self, error: OAuthError) -> ProxyError:
         translated = translate(self._server, error)

@@ -20,11 +20,11 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
-from mcpproxy.config.model import ServerConfig
-from mcpproxy.errors import ConfigError
-from mcpproxy.masking import Masker
-from mcpproxy.secrets import Secrets
-from mcpproxy.upstream.oauth.logins import Logins
+from mcpproxy.core.errors import ConfigError
+from mcpproxy.core.masking import Masker
+from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.stores.logins import Logins
+from mcpproxy.stores.secrets import Secrets
 
 USER = "local"
 

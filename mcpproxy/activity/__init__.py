@@ -1,5 +1,0 @@
-"""The local log of searches, calls, decisions and changed tools."""
-
-from mcpproxy.activity.recorder import Activity
-
-__all__ = ["Activity"]

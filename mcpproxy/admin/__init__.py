@@ -1,0 +1,1 @@
+"""What a person does to their proxy, as typed operations that every front end calls."""

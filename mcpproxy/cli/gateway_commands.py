@@ -1,0 +1,219 @@
+"""The gateway from a terminal: `apps`, `tools`, `search`, `call` and `index`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from mcpproxy.cli.output import echo, json_option, print_json, progress, table
+from mcpproxy.core.errors import ERROR_MARK, InvalidRequest, ProxyError
+from mcpproxy.core.files import decode
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Json, Tool, compact
+
+if TYPE_CHECKING:
+    from mcpproxy.runtime import App
+
+profile_option = click.option("--profile", metavar="P", help="See what this profile sees.")
+_MATCH_COLORS = {"good": "green", "weak": "yellow", "none": "red"}
+
+
+@click.command()
+@profile_option
+@json_option
+def apps(profile: str | None, as_json: bool) -> None:
+    """List the servers, with their state and number of tools."""
+    from mcpproxy.gateway.apps import list_apps
+    from mcpproxy.runtime import run_command
+
+    reply = run_command(Paths.find(), lambda app: list_apps(app.context, {}), profile)
+    if as_json:
+        print_json(reply)
+        return
+    if reply["apps"]:
+        rows = [(a["name"], a["status"], a["tool_count"], a["detail"] or a["description"]) for a in reply["apps"]]
+        table(("APP", "STATUS", "TOOLS", "ABOUT"), rows)
+    _note(reply)
+
+
+@click.command()
+@click.argument("app_name", metavar="[APP]", required=False)
+@profile_option
+@json_option
+def tools(app_name: str | None, profile: str | None, as_json: bool) -> None:
+    """List the tools of one server, or of all."""
+    from mcpproxy.gateway.apps import list_apps
+    from mcpproxy.runtime import run_command
+
+    async def work(app: App) -> Json:
+        if not app_name:
+            await app.context.await_catalogs()
+        reply: Json = {"tools": [], "next_cursor": None}
+        for name in [app_name] if app_name else list(app.pool.servers):
+            page: Json = {}
+            while not page or page["next_cursor"]:
+                page = await list_apps(app.context, {"app": name, "cursor": page.get("next_cursor")})
+                reply |= {**(page if app_name else {}), "tools": reply["tools"] + page["tools"]}
+            if page.get("detail") and not as_json:
+                echo(f"{name}: {page['detail']}", err=True)
+        if problem := app.settings.hooks.access_problem:
+            echo(problem, err=True, color="yellow")
+        return reply
+
+    reply = run_command(Paths.find(), work, profile)
+    if as_json:
+        print_json(reply)
+    else:
+        table(("TOOL", "DESCRIPTION"), [(tool["name"], tool["description"]) for tool in reply["tools"]])
+
+
+@click.command()
+@click.argument("tasks", metavar="TASK...", nargs=-1, required=True)
+@click.option("--limit", type=int, help="List exactly this many tools for each task.")
+@click.option("--app", "app_name", metavar="APP", help="Search only this server.")
+@click.option("--explain", is_flag=True, help="Show each stage's score.")
+@profile_option
+@json_option
+def search(
+    tasks: tuple[str, ...], limit: int | None, app_name: str | None, explain: bool, profile: str | None, as_json: bool
+) -> None:
+    """Find the tools that fit each task. Put each task in quotes."""
+    from mcpproxy.gateway.select_reply import check_request
+    from mcpproxy.runtime import run_command
+
+    arguments = {"tasks": list(tasks), "limit": limit, "app": app_name}
+    try:
+        check_request(arguments)
+    except InvalidRequest as error:
+        raise click.UsageError(error.message) from error
+
+    reply = run_command(Paths.find(), lambda app: app.selector.select(arguments, explain=explain), profile)
+    if as_json:
+        print_json(reply)
+        return
+    for result in reply["results"]:
+        echo(f"{result['task']}  [match: {result['match']}]", color=_MATCH_COLORS[result["match"]], bold=True)
+        stages = list(dict.fromkeys(stage for tool in result["tools"] for stage in tool.get("scores", ())))
+        if result["tools"]:
+            table(("TOOL", *map(str.upper, stages), "DESCRIPTION"), [_row(tool, stages) for tool in result["tools"]])
+        if result["match"] != "good" or "app" in result.get("note", "").lower():
+            _note(result)
+    _note(reply)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("inputs", metavar="[JSON]", required=False)
+@profile_option
+@json_option
+def call(name: str, inputs: str | None, profile: str | None, as_json: bool) -> None:
+    """Run a tool, under the same rules as a model. JSON is its inputs; - reads them from stdin.
+
+    The result is printed whole, however large.
+    """
+    from mcpproxy.protocol.client import Caller
+    from mcpproxy.runtime import run_command
+
+    arguments = {"name": name, "inputs": _parse_inputs(inputs)}
+    result = run_command(
+        Paths.find(),
+        lambda app: app.tools.use(arguments, Caller(app.context.client), whole=True),
+        profile,
+        calling=True,
+    )
+    if as_json:
+        print_json(result)
+    elif failure := _own_failure(result):
+        raise failure
+    else:
+        for block in result["content"]:
+            echo(_describe(block))
+    if result.get("isError"):
+        sys.exit(1)
+
+
+@click.command()
+@json_option
+def index(as_json: bool) -> None:
+    """List every server's tools again, and embed those that are new."""
+    from mcpproxy.runtime import run_command
+    from mcpproxy.search.models import install
+
+    paths = Paths.find()
+
+    async def work(app: App) -> list[Json]:
+        done: list[str] = []
+        with progress("Listing tools") as report:
+
+            def listed(name: str) -> None:
+                done.append(name)
+                report(len(done), len(app.pool.servers))
+
+            outcomes = await app.relist(listed)
+        with progress("Embedding tools") as report:
+            await app.selector.embed_all(report)
+        return [
+            {"name": name, "error": outcome.message, "stderr": outcome.extra.get("stderr", "")}
+            if isinstance(outcome, ProxyError)
+            else {"name": name, "tool_count": len(outcome.tools), "problems": outcome.problems}
+            for name, outcome in outcomes.items()
+        ]
+
+    servers, models = run_command(paths, work), install.status(paths.models)
+    if as_json:
+        print_json({"apps": servers, "embedded": models.ready})
+    else:
+        for server in servers:
+            if "error" in server:
+                echo(f"{server['name']}: {server['error']}\n{server['stderr']}".rstrip(), err=True, color="red")
+            else:
+                echo(" ".join([f"{server['name']}: {server['tool_count']} tools", *server["problems"]]))
+        echo("Every tool is embedded." if models.ready else f"Nothing was embedded. {models.detail}")
+    if any("error" in server for server in servers):
+        sys.exit(1)
+
+
+def _note(reply: Json) -> None:
+    if reply.get("note"):
+        echo(reply["note"], color="yellow")
+
+
+def _row(tool: Json, stages: list[str]) -> list[str]:
+    scores = [f"{tool['scores'][stage]:.3f}" if stage in tool["scores"] else "-" for stage in stages]
+    return [tool["name"], *scores, Tool("", tool).summary(50 if stages else 80)]
+
+
+def _parse_inputs(text: str | None) -> object:
+    if text == "-":
+        text = decode(sys.stdin.buffer.read(), "stdin").text
+    try:
+        return json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(f'The inputs are not JSON ({error}). Write them as \'{{"name": "value"}}\'.') from error
+
+
+def _own_failure(result: Json) -> ProxyError | None:
+    """A hook or a server can leave the mark on a result that is no longer in the proxy's shape."""
+    try:
+        failure = json.loads(result["content"][0]["text"]) if ERROR_MARK in result["_meta"] else {}
+        lines = [str(failure["message"])]
+    except (LookupError, TypeError, ValueError):
+        return None
+    lines += [
+        f"  {problem if isinstance(problem, str) else compact(problem)}" for problem in failure.get("problems", ())
+    ]
+    if failure.get("suggestions"):
+        lines.append(f"Did you mean: {', '.join(failure['suggestions'])}")
+    return ProxyError("\n".join(lines), stderr=failure.get("stderr"))
+
+
+def _describe(block: object) -> str:
+    if not isinstance(block, dict):
+        return compact(block)
+    inner = block.get("resource", block)
+    if isinstance(inner.get("text"), str):
+        return str(inner["text"])
+    return f"[{block.get('type')}: {inner.get('uri') or inner.get('mimeType')}; --json prints it]"

@@ -1,0 +1,282 @@
+"""mcpproxy add-server, remove-server, enable and disable."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcpproxy.cli import output
+from mcpproxy.cli.completion import server_names
+from mcpproxy.core.errors import ConfigError, ProxyError
+from mcpproxy.core.names import server_name_from
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Json
+
+if TYPE_CHECKING:
+    from mcpproxy.admin.servers import Added
+
+
+class _TakesCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            ctx.fail(f"{error.format_message()} If it is the server's, put -- before the server's command.")
+
+
+@click.command("add-server", cls=_TakesCommand)
+@click.argument("name", required=False)
+@click.argument("command", nargs=-1, metavar="[-- COMMAND... | URL]")
+@click.option("-e", "--env", multiple=True, metavar="KEY=VALUE", help="Set an environment variable.")
+@click.option(
+    "--secret",
+    multiple=True,
+    metavar="KEY",
+    help="Keep a variable, or a URL's header, in the keyring. Its value is asked for, or read from stdin.",
+)
+@click.option("--url", metavar="URL", help="Reach a remote server.")
+@click.option("-H", "--header", multiple=True, metavar='"KEY: VALUE"', help="Send a header.")
+@click.option("-t", "--transport", type=click.Choice(["stdio", "http", "sse"]), help="Found out if not given.")
+@click.option("--from-json", "snippet", metavar="TEXT", help="A JSON snippet, a file that holds one, or - for stdin.")
+@click.option("--cwd", metavar="DIR", type=click.Path(exists=True, file_okay=False), help="Start it in this folder.")
+@click.option("--description", metavar="TEXT", help="Tell the model what the server is for.")
+@click.option("--client-id", metavar="ID", help="The OAuth client, for a server that registers none itself.")
+@click.option(
+    "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="How long it may take to start."
+)
+@click.option("--profile", "profiles", multiple=True, metavar="P", help="Join this profile, not those that setup made.")
+@click.option("--no-check", is_flag=True, help="Save it without starting it.")
+@click.option("-s", "--scope", hidden=True)
+@output.json_option
+def add_server(
+    name: str | None,
+    command: tuple[str, ...],
+    secret: tuple[str, ...],
+    snippet: str | None,
+    profiles: tuple[str, ...],
+    no_check: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Start a server, index its tools and save it.
+
+    A value that looks like a secret goes to the keyring.
+
+    \b
+    mcpproxy add-server time -- uvx mcp-server-time
+    mcpproxy add-server github --secret GITHUB_TOKEN -- npx -y some-server
+    mcpproxy add-server docs --url https://example.com/mcp
+    mcpproxy add-server --from-json '{"mcpServers": {...}}'
+    """
+    from mcpproxy.admin import servers
+    from mcpproxy.stores.config.load import load_config, server_from
+
+    if flags["scope"] not in (None, "user"):
+        raise click.UsageError("mcpproxy has profiles in place of scopes. Use --profile P, or leave --scope out.")
+    paths = Paths.find()
+    tables = _tables(name, command, snippet, secret, flags)
+    if secret and (len(tables) > 1 or snippet == "-"):
+        raise click.UsageError("--secret needs a single server, and stdin for itself.")
+    for server, table in tables.items():
+        servers.check_new(load_config(paths.config), server, profiles)
+        server_from(server, table)
+    results, failures = [], []
+    for server, table in tables.items():
+        given = _ask_secrets(paths, server, table, secret)
+        try:
+            with output.progress(f"Starting {server}"):
+                results.append(servers.add(paths, server, table, given, profiles, check=not no_check))
+        except ProxyError as error:
+            failures.append(error)
+    ranked = not any(added.catalog for added in results) or index_tools(paths)
+    _report(results, ranked, as_json)
+    for failure in failures[:-1]:
+        output.echo(f"Error: {failure.message}\n{failure.extra.get('stderr') or ''}".strip(), err=True, color="red")
+    if failures:
+        raise failures[-1]
+
+
+@click.command("remove-server")
+@click.argument("name", shell_complete=server_names)
+def remove_server(name: str) -> None:
+    """Remove a server, with its secrets, login and approvals."""
+    from mcpproxy.admin import servers
+
+    notes = servers.remove(Paths.find(), name)
+    output.echo("\n".join([f"Removed {name}.", *notes]))
+
+
+@click.command()
+@click.argument("name", shell_complete=server_names)
+def enable(name: str) -> None:
+    """Offer a disabled server's tools again."""
+    _switch(name, True)
+
+
+@click.command()
+@click.argument("name", shell_complete=server_names)
+def disable(name: str) -> None:
+    """Hide a server's tools, and keep its settings."""
+    _switch(name, False)
+
+
+def index_tools(paths: Paths) -> bool:
+    """Embed what is new, under a progress bar. Returns whether the models are there to do it."""
+    from mcpproxy.runtime import embed_catalogs
+
+    with output.progress("Indexing tools") as report:
+        return embed_catalogs(paths, report)
+
+
+def _switch(name: str, enabled: bool) -> None:
+    from mcpproxy.admin import servers
+
+    changed = servers.set_enabled(Paths.find(), name, enabled)
+    output.echo(f"{name} is {'now' if changed else 'already'} {'enabled' if enabled else 'disabled'}.")
+
+
+def _tables(
+    name: str | None, command: Sequence[str], snippet: str | None, secret: Sequence[str], flags: Json
+) -> dict[str, Json]:
+    from mcpproxy.clients import pasted
+    from mcpproxy.clients.entries import read_entry
+    from mcpproxy.clients.proxy_entry import recognize
+    from mcpproxy.clients.scopes import Unmovable
+    from mcpproxy.clients.variables import Dialect
+
+    if sum(map(bool, (command, flags["url"], snippet is not None))) != 1 or (name is None and snippet is None):
+        raise click.UsageError("Give NAME and one of: -- COMMAND..., --url URL, or --from-json TEXT.")
+    single = command[0] if len(command) == 1 else ""
+    if snippet is not None or single.lstrip().startswith("{"):
+        text, source = _snippet(single or str(snippet))
+        entries = pasted.snippet_entries(text, name, source)
+    elif flags["url"] or re.match(r"https?://", single):
+        entries = {str(name): {"url": flags["url"] or single}}
+    else:
+        entries = {str(name): pasted.command_entry(command)}
+    tables: dict[str, Json] = {}
+    for key, given in entries.items():
+        server = key if name else server_name_from(key)
+        raw = pasted.with_inputs(given, server, secret)
+        try:
+            if (known := recognize(raw, {})) and known.ours:
+                raise Unmovable("it is mcpproxy itself")
+            entry = read_entry(raw, Dialect(None, Path.home(), Path.cwd() if "${workspace" in str(raw) else None))
+        except Unmovable as reason:
+            raise ConfigError(f"'{key}' cannot be added: {reason}. Change that, and try again.") from reason
+        limits = entry.limits
+        rules = {"allow": limits.allow, "deny": limits.deny or None, "confirm": limits.confirm or None}
+        table = (
+            entry.table
+            | {k: list(v) for k, v in rules.items() if v is not None}
+            | ({"enabled": False} if limits.off else {})
+        )
+        if server in tables:
+            raise ConfigError(f"Two servers would both be named '{server}'. Rename one.")
+        tables[server] = _with_flags(table, flags)
+    return tables
+
+
+def _snippet(value: str) -> tuple[str, str]:
+    from mcpproxy.core.files import decode, read_text
+
+    if value == "-":
+        return decode(sys.stdin.buffer.read(), "stdin").text, "stdin"
+    if not re.search(r'[{"\n]', value):
+        if not Path(value).is_file():
+            raise ConfigError(f"--from-json got '{value[:80]}', which is neither JSON nor a file.")
+        return read_text(Path(value)).text, value
+    return value, "The JSON"
+
+
+def _with_flags(table: Json, flags: Json) -> Json:
+    from mcpproxy.clients.pasted import anchored
+
+    remote = "url" in table
+    if flags["transport"] and (flags["transport"] != "stdio") != remote:
+        raise click.UsageError(f"--transport {flags['transport']} needs {'a command' if remote else 'a URL'}.")
+    if flags["env" if remote else "header"]:
+        raise click.UsageError("-e is for a command, and -H for a URL.")
+    extra = {
+        "env": table.get("env", {}) | _pairs(flags["env"], "=", "-e KEY=VALUE"),
+        "headers": table.get("headers", {}) | _pairs(flags["header"], ":", '-H "KEY: VALUE"'),
+        "transport": remote and flags["transport"],
+        "cwd": flags["cwd"] and str(Path(flags["cwd"]).absolute()),
+        "description": flags["description"],
+        "oauth": flags["client_id"] and table.get("oauth", {}) | {"client_id": flags["client_id"]},
+        "start_timeout_seconds": flags["timeout"],
+    }
+    return anchored(table | {key: value for key, value in extra.items() if value}, Path.cwd())
+
+
+def _pairs(texts: Sequence[str], separator: str, form: str) -> dict[str, str]:
+    parts = [text.partition(separator) for text in texts]
+    if not all(key.strip() and found for key, found, _ in parts):
+        raise click.UsageError(f"Write it as {form}.")
+    return {key.strip(): value.strip() if separator == ":" else value for key, _, value in parts}
+
+
+def _ask_secrets(paths: Paths, server: str, table: Json, keys: Sequence[str]) -> dict[str, str]:
+    """Read each value, and make `table` refer to it. With several keys, stdin has one value a line."""
+    from mcpproxy.admin.staged_secrets import reference
+    from mcpproxy.core.files import decode
+    from mcpproxy.stores.secrets import Secrets, check_name, check_value
+
+    if not keys:
+        return {}
+    if any("=" in key for key in keys):
+        raise click.UsageError(
+            "--secret takes only the name. The value is asked for, which keeps it out of the history."
+        )
+    for key in keys:
+        check_name(f"{server}/{key}")
+    Secrets(paths).check()
+    if sys.stdin.isatty():
+        values = [click.prompt(f"Value of {key}", hide_input=True, err=True) for key in keys]
+    else:
+        text = decode(sys.stdin.buffer.read(), "stdin").text.rstrip("\r\n")
+        values = text.splitlines() if len(keys) > 1 else [text]
+        if len(values) != len(keys):
+            raise ConfigError(f"stdin must hold {len(keys)} lines, one for each --secret. Nothing was stored.")
+    given = {}
+    for key, value in zip(keys, values, strict=True):
+        name = f"{server}/{key}"
+        check_value(name, value)
+        given[name] = value
+        if reference(name) not in str(table):
+            scheme = "Bearer " if "url" in table and key.lower() == "authorization" and " " not in value else ""
+            table.setdefault("headers" if "url" in table else "env", {})[key] = scheme + reference(name)
+    return given
+
+
+def _report(results: Sequence[Added], ranked: bool, as_json: bool) -> None:
+    rows: list[Json] = [
+        {
+            "name": added.name,
+            "tool_count": len(added.catalog.tools) if added.catalog else None,
+            "profiles": added.profiles,
+            "secrets": added.secrets,
+            "notes": added.notes,
+        }
+        for added in results
+    ]
+    if as_json:
+        output.print_json({"added": rows})
+        return
+    for row in rows:
+        count = row["tool_count"]
+        tools = "without listing its tools" if count is None else f"with {count} tool{'s' * (count != 1)}"
+        output.echo(f"Added {row['name']}, {tools}.", color="green")
+        if row["secrets"]:
+            output.echo(f"  In the keyring: {', '.join(row['secrets'])}")
+        if row["profiles"]:
+            output.echo(f"  In the profiles: {', '.join(row['profiles'])}")
+        for note in row["notes"]:
+            output.echo(f"  {note}", color="yellow")
+    if not ranked:
+        output.echo("Searches use keywords alone until you run: mcpproxy models pull")

@@ -1,0 +1,136 @@
+"""Reading files as people save them, and writing them so that nothing is lost."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcpproxy.core.errors import ConfigError, ProxyError
+from mcpproxy.core.types import Json
+
+LOCK_TIMEOUT_SECONDS = 20
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file's text, line ends untouched, with what is needed to write it back the same way."""
+
+    text: str
+    encoding: str = "utf-8"
+    bom: bytes = b""
+
+    def encode(self, text: str) -> bytes:
+        return self.bom + text.encode(self.encoding)
+
+
+def decode(data: bytes, source: object) -> TextFile:
+    """Decode UTF-8, UTF-16 or UTF-32 bytes. `source` names them in an error."""
+    bom, encoding = next(((mark, name) for mark, name in _MARKS if data.startswith(mark)), (b"", "utf-8"))
+    if not bom and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    body = data[len(bom) :]
+    try:
+        return TextFile(body.decode(encoding), encoding, bom)
+    except UnicodeDecodeError as error:
+        line = body[: error.start].count(b"\n") + 1
+        raise ConfigError(f"{source}, line {line}: this is not {encoding} text. Save the file as UTF-8.") from error
+
+
+def read_text(path: Path) -> TextFile:
+    return decode(path.read_bytes(), path)
+
+
+def private_dir(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace a file in one step, through a symlink, keeping its owner and mode. A new file is private.
+
+    A cache can skip the flush to disk with `durable=False`.
+    """
+    target = Path(os.path.realpath(path))
+    handle, name = tempfile.mkstemp(dir=private_dir(target.parent), prefix=f".{target.name}.", suffix=".tmp")
+    temporary = Path(name)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            old = target.stat()
+            temporary.chmod(stat.S_IMODE(old.st_mode))
+            if hasattr(os, "chown"):
+                with suppress(PermissionError):
+                    os.chown(temporary, old.st_uid, old.st_gid)
+        temporary.replace(target)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def locked(path: Path, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterator[None]:
+    """Keep other mcpproxy processes and threads from editing `path`. Not reentrant."""
+    import filelock
+
+    try:
+        lock = filelock.FileLock(private_dir(path.parent) / f".{path.name}.lock").acquire(timeout=timeout)
+    except filelock.Timeout as error:
+        raise ProxyError(f"Another mcpproxy has held {path} for {timeout:g} seconds. Try again.") from error
+    with lock:
+        yield
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """A cheap value that changes whenever the file does; None when there is no file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+@dataclass(frozen=True)
+class StateFile:
+    """A versioned JSON object of user data. Damage or a newer version is an error, never an empty state."""
+
+    path: Path
+    version: int = 1
+
+    def read(self) -> Json:
+        try:
+            state = json.loads(read_text(self.path).text)
+        except FileNotFoundError:
+            return {"version": self.version}
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"{self.path} cannot be read ({error}). Repair it, or move it away.") from error
+        if not isinstance(state, dict) or state.get("version") != self.version:
+            raise ConfigError(
+                f"{self.path} is not in format version {self.version}. Upgrade mcpproxy, or move it away."
+            )
+        return state
+
+    @contextmanager
+    def edit(self) -> Iterator[Json]:
+        with locked(self.path):
+            state = self.read()
+            yield state
+            write_atomic(self.path, json.dumps(state, indent=1).encode())

@@ -1,0 +1,91 @@
+"""The definitions of the three tools. Every word here is sent with each of the client's requests."""
+
+from __future__ import annotations
+
+from mcpproxy.core.types import Json, compact
+from mcpproxy.policy.rules import Rules
+
+# Clients cut a description at 2,048 characters.
+APP_NAMES_CHARACTERS = 1200
+_ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
+_READ_ONLY = {"readOnlyHint": True, "openWorldHint": False}
+
+USE_TOOL: Json = {
+    "name": "use_tool",
+    "description": (
+        "Run a tool that select_tools found: give its name and inputs. Or give `calls` to run several at once; "
+        'inside their inputs, {"$from":"<id>","path":"/json/pointer"} stands for a value from another call\'s result, '
+        "and `after` lists ids to wait for."
+    ),
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "description": "Full name, as in app__tool"},
+            "inputs": {
+                "type": "object",
+                "description": "Must fit the tool's input_schema",
+                "additionalProperties": True,
+            },
+            "query_id": {"type": "string"},
+            "calls": {
+                "type": "array",
+                "items": {
+                    "type": "object",
+                    "properties": {
+                        "id": {"type": "string"},
+                        "name": {"type": "string"},
+                        "inputs": {"type": "object", "additionalProperties": True},
+                        "after": {"type": "array", "items": {"type": "string"}},
+                    },
+                    "required": ["id", "name"],
+                },
+            },
+        },
+    },
+    "annotations": {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": True},
+    "_meta": _ALWAYS_LOAD,
+}
+
+LIST_APPS: Json = {
+    "name": "list_apps",
+    "description": "List the user's apps, their state, and why one is down. With `app`, list that app's tools.",
+    "inputSchema": {"type": "object", "properties": {"app": {"type": "string"}, "cursor": {"type": "string"}}},
+    "annotations": _READ_ONLY,
+    "_meta": _ALWAYS_LOAD,
+}
+
+
+def gateway_tools(rules: Rules) -> list[Json]:
+    select = {
+        "name": "select_tools",
+        "description": (
+            f"Find tools in the user's apps: {_app_names(rules)}. Search here before you say that something can't be "
+            "done. Write each task in English, as a short action, one for each step. Returns the tools that fit, with "
+            "their input schemas, for use_tool."
+        ),
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "tasks": {"type": "array", "items": {"type": "string"}, "description": "Or exact tool names"},
+                "limit": {"type": "integer", "description": "Tools for each task; default up to 5"},
+                "app": {"type": "string", "description": "Search only this app"},
+            },
+            "required": ["tasks"],
+        },
+        "annotations": _READ_ONLY,
+        "_meta": _ALWAYS_LOAD,
+    }
+    return [select, USE_TOOL, LIST_APPS]
+
+
+def listing_size(rules: Rules) -> int:
+    return len(compact(gateway_tools(rules)).encode())
+
+
+def _app_names(rules: Rules) -> str:
+    names = [name for name, server in rules.servers.items() if server.enabled]
+    text = ", ".join(names)
+    if len(text) > APP_NAMES_CHARACTERS:
+        text = text[:APP_NAMES_CHARACTERS].rpartition(", ")[0]
+        text += f" and {len(names) - text.count(', ') - 1} more"
+    return text or "none yet (list_apps says why)"

@@ -1,1 +1,0 @@
-"""Getting servers in and out: `setup` and its undo, adding and removing one, and `doctor`'s checks."""

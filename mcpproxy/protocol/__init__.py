@@ -1,0 +1,1 @@
+"""MCP on the wire, in both eras. No other package imports the `mcp` SDK."""

@@ -1,0 +1,66 @@
+"""The client, as the layers below the MCP face see it. These base classes stand for one that offers nothing."""
+
+from __future__ import annotations
+
+from mcpproxy.core.types import Json
+
+CAPABILITY_OF = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+METHOD_NOT_FOUND = -32601
+
+
+class ClientRefused(Exception):
+    """The client cannot or will not answer a request. The fields are those of a JSON-RPC error."""
+
+    def __init__(self, message: str, code: int = METHOD_NOT_FOUND, data: object = None) -> None:
+        super().__init__(message)
+        self.message, self.code, self.data = message, code, data
+
+
+class Client:
+    """One connection to the proxy."""
+
+    def __init__(self, name: str = "", capabilities: Json | None = None, *, terminal: bool = False) -> None:
+        self.name = name
+        self.capabilities: Json = capabilities or {}
+        """What servers may ask of it: elicitation, sampling and roots."""
+        self.terminal = terminal
+        self.version = "2025-11-25"
+        self.modern = False
+        self.log_level: str | None = None
+
+    def supports(self, method: str, params: Json | None = None) -> bool:
+        capability = self.capabilities.get(CAPABILITY_OF.get(method, ""))
+        if not isinstance(capability, dict):
+            return False
+        if method == "elicitation/create":
+            # An elicitation capability that names no mode means forms alone.
+            modes = capability.keys() & {"form", "url"} or {"form"}
+            return (params or {}).get("mode", "form") in modes
+        return True
+
+    async def ask(self, method: str, params: Json) -> Json:
+        """Put a server's request to the client outside any call."""
+        raise ClientRefused(f"The client does not support {method}.")
+
+    def notify(self, method: str, params: Json) -> None:
+        """Pass on a notification that belongs to no call."""
+
+
+class Caller:
+    """One request of a client."""
+
+    def __init__(self, client: Client, meta: Json | None = None) -> None:
+        self.client = client
+        self.meta: Json = meta or {}
+        """The request's own `_meta` keys, which go on to the server."""
+        self.log_level = client.log_level
+
+    async def ask(self, method: str, params: Json) -> Json:
+        """Elicit, sample or list roots during this request. Raises ClientRefused."""
+        return await self.client.ask(method, params)
+
+    def progress(self, params: Json) -> None:
+        """Report a server's progress under the client's own token."""
+
+    def log(self, params: Json) -> None:
+        self.client.notify("notifications/message", params)

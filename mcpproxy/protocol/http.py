@@ -1,0 +1,174 @@
+"""A remote server over Streamable HTTP or legacy SSE, through the SDK's transports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.oauth import OAuthError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ErrorData, JSONRPCError
+
+from mcpproxy.core.errors import AppUnavailable, CredentialsRejected, OutcomeUnknown, ProxyError
+from mcpproxy.protocol import wire
+from mcpproxy.protocol.server_link import NotSent
+
+CONNECT_SECONDS = 15
+# The time for ending a session, which must not hold up a stop.
+GOODBYE_SECONDS = 1.5
+# The words of the SDKs and their examples. A looser match could repeat a call that failed over a session of its own.
+_NO_SESSION = re.compile(
+    r"no valid session id|invalid or missing session id|no transport found for session|server not initialized"
+    r"|^\W*(bad request: )?(session not found|(invalid|unknown) session( id)?)\W*$",
+    re.IGNORECASE,
+)
+_ABOUT_THE_REQUEST = (METHOD_NOT_FOUND, INVALID_PARAMS)
+
+
+class HttpFailure(OAuthError):
+    """Carries our own error out. Its base is the SDK's one public error that fails a request and not the connection."""
+
+    def __init__(self, error: ProxyError) -> None:
+        super().__init__(error.message)
+        self.error = error
+
+
+class _Client(httpx2.AsyncClient):
+    """Tells the failures after which a request certainly did not run from the rest."""
+
+    legacy_sse = False
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        try:
+            with anyio.fail_after(GOODBYE_SECONDS if request.method == "DELETE" else None):
+                response = await super().send(request, **options)
+            try:
+                return await self._checked(request, response)
+            except BaseException:
+                with anyio.CancelScope(shield=True):
+                    await response.aclose()
+                raise
+        except ProxyError as error:
+            raise HttpFailure(error) from error
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            reason = (
+                f"{request.url.host} cannot be reached ({str(error) or 'timed out'}). Check the URL and the network."
+            )
+            raise HttpFailure(AppUnavailable(reason)) from error
+        except httpx2.UnsupportedProtocol as error:
+            raise HttpFailure(AppUnavailable("Its `url` must begin with http:// or https://.")) from error
+        except httpx2.LocalProtocolError as error:
+            raise HttpFailure(AppUnavailable("A header has a character that HTTP forbids. Correct it.")) from error
+        except httpx2.RequestError as error:
+            raise HttpFailure(OutcomeUnknown(f"The connection broke ({type(error).__name__}).")) from error
+
+    async def _checked(self, request: httpx2.Request, response: httpx2.Response) -> httpx2.Response:
+        status, kind = response.status_code, response.headers.get("content-type", "").lower()
+        answered = f"The server answered HTTP {status} {response.reason_phrase}".strip()
+        if status == 401:
+            raise CredentialsRejected("Login needed: the server answered HTTP 401. Renew the token in its `headers`.")
+        if _stays_on_host(request, response) or not (self.legacy_sse or request.method == "POST"):
+            return response
+        if request.method == "GET":
+            if not response.is_success or not kind.startswith("text/event-stream"):
+                target = response.next_request
+                sent = f"a redirect to {target.url.copy_with(userinfo=b'', query=None)}" if target else kind
+                raise AppUnavailable(f"{answered} with {sent or 'nothing'}, and no event stream. Check the URL.")
+            return response
+        if status in (403, 429):
+            raise AppUnavailable(f"{answered}.")
+        if status < 400:
+            if self.legacy_sse and not response.is_success:
+                raise AppUnavailable(f"{answered}, a redirect that is not followed.")
+            if self.legacy_sse or status != 200 or not kind.startswith("application/json"):
+                return response
+            return _json_response(request, response, await _read(response))
+        body = await _read(response)
+        error = _rpc_error(body)
+        if (self.legacy_sse or MCP_SESSION_ID in request.headers) and _session_is_gone(status, body, error):
+            raise NotSent("The server has forgotten the session.")
+        if self.legacy_sse:
+            raise OutcomeUnknown(f"{answered}.")
+        if error is None:
+            # The SDK's own stand-in would not name the status.
+            body = wire.encode({"jsonrpc": "2.0", "id": None, "error": {"code": INTERNAL_ERROR, "message": answered}})
+        return _json_response(request, response, body)
+
+
+def _stays_on_host(request: httpx2.Request, response: httpx2.Response) -> bool:
+    """Whether this is a redirect of the kind that the SDK follows."""
+    target = response.next_request
+    return target is not None and (target.method, target.url.netloc) == (request.method, request.url.netloc)
+
+
+async def _read(response: httpx2.Response) -> bytes:
+    """The SDK would read a body of any length."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > wire.MAX_MESSAGE_BYTES:
+            raise OutcomeUnknown(f"The answer was refused because {wire.TOO_LARGE}.")
+    return bytes(body)
+
+
+def _json_response(request: httpx2.Request, response: httpx2.Response, body: bytes) -> httpx2.Response:
+    headers = {name: value for name, value in response.headers.items() if name == MCP_SESSION_ID}
+    headers["content-type"] = "application/json"
+    return httpx2.Response(response.status_code, headers=headers, content=body, request=request)
+
+
+def _rpc_error(body: bytes) -> ErrorData | None:
+    try:
+        return JSONRPCError.model_validate_json(body).error
+    except ValueError:
+        return None
+
+
+def _session_is_gone(status: int, body: bytes, error: ErrorData | None) -> bool:
+    """The specification has 404 for a forgotten session. Many servers answer 400 and say so."""
+    if error and error.code in _ABOUT_THE_REQUEST:
+        return False
+    words = error.message if error else body[:1000].decode(errors="replace")
+    return status == 404 or (status == 400 and _NO_SESSION.search(words) is not None)
+
+
+@asynccontextmanager
+async def connect_remote(
+    url: str, own_headers: dict[str, str], auth: httpx2.Auth | None, *, sse: bool
+) -> AsyncIterator[Any]:
+    """Yield the read and write streams of a remote server."""
+
+    def make_client(headers: object = None, timeout: object = None, auth: httpx2.Auth | None = auth) -> _Client:
+        # No read timeout: a quiet stream is healthy, and each call has its own limit.
+        # No limit on connections either, since each call in flight holds one.
+        waits, limits = httpx2.Timeout(None, connect=CONNECT_SECONDS), httpx2.Limits(max_connections=None)
+        client = _Client(headers=own_headers, auth=auth, timeout=waits, limits=limits)
+        client.legacy_sse = sse
+        return client
+
+    if sse:
+        opening = sse_client(
+            url, httpx_client_factory=make_client, auth=auth, max_sse_event_size=wire.MAX_MESSAGE_BYTES
+        )
+        async with AsyncExitStack() as stack:
+            try:
+                streams = await stack.enter_async_context(opening)
+            except* RuntimeError as error:
+                raise AppUnavailable("It closed the connection before it named an SSE endpoint.") from error
+            yield streams
+    else:
+        async with (
+            make_client() as client,
+            streamable_http_client(
+                url,
+                http_client=client,
+                max_sse_event_size=wire.MAX_MESSAGE_BYTES,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams

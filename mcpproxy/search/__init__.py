@@ -1,0 +1,1 @@
+"""Ranking tools for a task, offline. It knows nothing of servers, rules or MCP replies."""

@@ -1,0 +1,38 @@
+"""What a search returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mcpproxy.core.types import Tool
+
+Match = Literal["good", "weak", "none"]
+Ranking = Literal["full", "partial", "keyword"]
+Stage = Literal["keyword", "first", "both"]
+
+
+@dataclass(frozen=True)
+class Hit:
+    tool: Tool
+    scores: dict[str, float]
+    named: bool = False
+    """The task asked for this tool by its name."""
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    task: str
+    match: Match
+    hits: list[Hit]
+    best: Tool | None
+    """The top tool, even when none is listed."""
+    trimmed: bool = False
+    """No limit was given, so the ranker chose how many to list, and the reply should be as small as is useful."""
+
+
+@dataclass(frozen=True)
+class Ranked:
+    ranking: Ranking
+    note: str | None
+    results: list[TaskResult]

@@ -1,0 +1,168 @@
+"""Gets every tool its vector: from the cache, else from the model, a few at a time.
+
+Each batch is saved as soon as it is made, so a killed proxy loses one batch. Proxies that share a home take turns
+under a file lock and read the cache before each batch, so no tool is embedded twice.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from mcpproxy.core.types import Tool
+from mcpproxy.search.encoders import Models, ModelsUnavailable
+from mcpproxy.search.index import Index
+from mcpproxy.search.vector_store import VectorStore, rounded
+
+log = logging.getLogger(__name__)
+
+BATCH = 12
+# From this many tools on, a private copy of the weights pays for its loading.
+BULK = 100
+# How often a proxy looks for the vectors that another is making.
+POLL_SECONDS = 0.5
+# A batch takes a fraction of this. Longer, and the lock's holder is suspended or starved, so it is passed by.
+TURN_SECONDS = 1.5
+STALLED_SECONDS = 15
+BACKGROUND_NICENESS = 10
+
+
+class Indexer:
+    def __init__(self, cache: Path, models: Models) -> None:
+        self.index = Index()
+        self._store = VectorStore(cache)
+        self._models = models
+        self._lock = threading.Lock()
+        self._worker: threading.Thread | None = None
+        self._closed = threading.Event()
+
+    def set_tools(self, tools: list[Tool]) -> None:
+        with self._lock:
+            index = Index(tools, self.index)
+            index.fill(self._store.read(index.missing()))
+            self.index = index
+        self.resume()
+
+    def resume(self) -> None:
+        """Start the background thread, if there is work and it isn't running."""
+        with self._lock:
+            if self._worker is None and self.index.missing(1) and not self._closed.is_set():
+                self._worker = threading.Thread(target=self._work, name="mcpproxy-indexer", daemon=True)
+                self._worker.start()
+
+    def finish(
+        self, pool: Executor, seconds: float = float("inf"), progress: Callable[[int, int], None] | None = None
+    ) -> None:
+        """Embed what is missing now, at the caller's priority, for at most about `seconds`."""
+        deadline = time.monotonic() + seconds
+        patience = TURN_SECONDS
+        while True:
+            index = self.index
+            if progress:
+                progress(int(index.embedded.sum()), len(index.tools))
+            if not index.missing(1) or time.monotonic() > deadline or self._closed.is_set():
+                break
+            with self._turn(patience) as granted:
+                self._step(pool)
+            patience = TURN_SECONDS if granted else 0
+        self._rest()
+
+    def close(self) -> None:
+        self._closed.set()
+        if worker := self._worker:
+            worker.join(timeout=2)
+
+    def _work(self) -> None:
+        _lower_priority()
+        try:
+            self._drain()
+        except ModelsUnavailable as error:
+            log.debug("Not embedding: %s", error)
+        except Exception:
+            log.exception("Embedding stopped; the next search starts it again")
+        with self._lock:
+            if self._worker is threading.current_thread():
+                self._worker = None
+
+    def _drain(self) -> None:
+        advanced = time.monotonic()
+        while not self._closed.is_set():
+            # Decided under the lock, so that tools set at this moment either are seen or start a new thread.
+            with self._lock:
+                index = self.index
+                if not index.missing(1):
+                    self._worker = None
+                    break
+            urgent = bool(index.urgent())
+            with self._turn(TURN_SECONDS if urgent else 0) as granted:
+                if granted or urgent or time.monotonic() - advanced > STALLED_SECONDS:
+                    self._step(None)
+                    advanced = time.monotonic() if granted else advanced
+                    continue
+            self._closed.wait(POLL_SECONDS)
+            if found := self._store.read(index.missing()):
+                index.fill(found)
+                advanced = time.monotonic()
+        self._store.prune(self.index.rows)
+        self._rest()
+
+    def _rest(self) -> None:
+        if not self.index.missing(1):
+            self._models.release("bulk")
+
+    def _step(self, pool: Executor | None) -> None:
+        index = self.index
+        keys = index.missing(BATCH)
+        if self._store.read(keys):
+            index.fill(self._store.read(index.missing()))
+            return
+        if not keys:
+            return
+        embedder = self._models.bulk_embedder() if len(index.missing(BULK)) == BULK else self._models.embedder()
+        tools = (index.tools[index.rows[key][0]] for key in keys if not self._closed.is_set())
+        vectors = pool.map(embedder.embed_tool, tools) if pool else map(embedder.embed_tool, tools)
+        made = dict(zip(keys, map(rounded, vectors), strict=False))
+        self._store.write(made)
+        self.index.fill(made)
+
+    @contextmanager
+    def _turn(self, patience: float) -> Iterator[bool]:
+        """Whether this thread is the only one embedding in this home.
+
+        The lock is reached through a gate, which a waiter holds shut: else its holder would always win it again.
+        """
+        import filelock
+
+        gate, lock = (filelock.FileLock(self._store.path.with_suffix(suffix)) for suffix in (".gate", ".lock"))
+        with ExitStack() as held:
+            try:
+                with gate.acquire(timeout=patience, poll_interval=0.01):
+                    held.enter_context(lock.acquire(timeout=patience, poll_interval=0.01))
+                granted = True
+            except filelock.Timeout:
+                granted = False
+            except OSError:  # A cache that cannot be written is shared with nobody.
+                granted = True
+            yield granted
+
+
+def _lower_priority() -> None:
+    """Of this thread alone. A failure leaves it as it was."""
+    with suppress(OSError, AttributeError):
+        if sys.platform == "linux":
+            os.nice(BACKGROUND_NICENESS)  # Linux keeps niceness by thread.
+        elif sys.platform == "darwin":
+            import ctypes
+
+            ctypes.CDLL(None).pthread_set_qos_class_self_np(0x11, 0)  # QOS_CLASS_UTILITY
+        elif sys.platform == "win32":
+            import ctypes
+
+            ctypes.windll.kernel32.SetThreadPriority(ctypes.c_void_p(-2), -1)  # This thread, below normal.

@@ -1,0 +1,1 @@
+"""Installing the ranking models: download, check and quantize."""

@@ -1,0 +1,86 @@
+"""The pinned description of the models: what is downloaded, and what is made from it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from mcpproxy.core.types import digest
+
+# Raise this when quantize.py or the layout of a built folder changes, so that installed models are made again.
+BUILD_FORMAT = 1
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Published:
+    """One file of a model hub's repository."""
+
+    repository: str
+    revision: str
+    licence: str
+    name: str
+    size: int
+    sha256: str
+
+    def matches(self, path: Path) -> bool:
+        return path.is_file() and path.stat().st_size == self.size and sha256(path) == self.sha256
+
+
+@dataclass(frozen=True)
+class Model:
+    checkpoint: Published
+    tokenizer: Published
+    graph: Path
+    layout: Path
+    delta: Path | None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the model's outputs could."""
+        own = [sha256(path) for path in (self.graph, self.delta) if path]
+        layout = json.loads(self.layout.read_bytes())
+        return digest([BUILD_FORMAT, self.checkpoint.sha256, self.tokenizer.sha256, own, layout])[:16]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    models: dict[str, Model]
+
+    @classmethod
+    def read(cls, folder: Path) -> Recipe:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        models = {}
+        for name, entry in manifest["models"].items():
+            origin = entry["repository"], entry["revision"], entry["licence"]
+            files = {n: Published(*origin, n, f["bytes"], f["sha256"]) for n, f in entry["files"].items()}
+            models[name] = Model(
+                files["model.safetensors"],
+                files["tokenizer.json"],
+                folder / entry["graph"],
+                folder / entry["layout"],
+                folder / entry["delta"] if "delta" in entry else None,
+            )
+        return cls(models)
+
+    @cached_property
+    def folder_name(self) -> str:
+        return "int8-" + digest({name: model.fingerprint for name, model in self.models.items()})[:12]
+
+    @property
+    def published(self) -> list[Published]:
+        return list(dict.fromkeys(f for model in self.models.values() for f in (model.checkpoint, model.tokenizer)))
+
+
+@cache
+def current() -> Recipe:
+    package = Path(__file__).parents[2]
+    shipped = package / "_models"
+    return Recipe.read(shipped if shipped.is_dir() else package.parent / "models" / "recipe")

@@ -1,0 +1,124 @@
+"""The ranker that serve, search and eval all use. Synchronous, and safe to call from several threads."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Tool
+from mcpproxy.search.encoders import Embedder, Models, ModelsUnavailable, Reranker
+from mcpproxy.search.evidence import SearchScope
+from mcpproxy.search.hits import Ranked, Ranking, Stage
+from mcpproxy.search.indexer import Indexer
+from mcpproxy.search.lexical import Fields, Vocabulary
+from mcpproxy.search.task_search import TaskSearch
+
+# A search finishes a backlog of this many tools first, unless that takes longer than this.
+SMALL_BACKLOG = 200
+BACKLOG_WAIT_SECONDS = 4.0
+MAX_THREADS = 4
+# A connection's whole view, and those of the apps that it last searched alone.
+VIEWS_KEPT = 4
+
+
+class Ranker:
+    def __init__(self, paths: Paths) -> None:
+        self._models = Models(paths.models)
+        self._indexer = Indexer(paths.cache, self._models)
+        self._pool = ThreadPoolExecutor(min(MAX_THREADS, _cores()), "mcpproxy-ranker")
+        self._lock = threading.Lock()
+        self._vocabulary = Vocabulary()
+        self._fields: dict[Tool, Fields] = {}
+        self._views: dict[frozenset[str] | None, SearchScope] = {}
+        # A thread that is inside onnxruntime when the interpreter ends aborts the process.
+        atexit.register(self._indexer.close)
+
+    def set_tools(self, tools: Sequence[Tool]) -> None:
+        """Take the whole catalog, and start embedding in the background whatever is not cached."""
+        with self._lock:
+            self._indexer.set_tools(list(tools))
+            self._fields = {tool: self._fields[tool] for tool in tools if tool in self._fields}
+            self._views.clear()
+
+    def rank(
+        self,
+        tasks: Sequence[str],
+        visible: frozenset[str] | None = None,
+        limit: int | None = None,
+        *,
+        stage: Stage = "both",
+    ) -> Ranked:
+        """`visible` holds the full names that may be returned. `stage` stops early, to measure what each adds."""
+        view = self._view(visible)
+        embedder: Embedder | None = None
+        reranker: Reranker | None = None
+        ranking: Ranking = "keyword"
+        note = None
+        try:
+            if stage != "keyword":
+                embedder, reranker = self._models.embedder(), self._models.reranker()
+                ranking, note = self._catch_up(view)
+        except ModelsUnavailable as error:
+            embedder = reranker = None
+            note = f"Ranked by keywords only. {error.message}"
+        search = TaskSearch(view, embedder, reranker, rerank=stage == "both", complete=ranking == "full")
+        if len(tasks) == 1:
+            return Ranked(ranking, note, [search.run(tasks[0], limit, self._pool)])
+        # The tasks share the pool call by call, so no core idles while another finishes a long task.
+        with ThreadPoolExecutor(MAX_THREADS + 1, "mcpproxy-task") as callers:
+            return Ranked(ranking, note, list(callers.map(lambda task: search.run(task, limit, self._pool), tasks)))
+
+    def embed_all(self, progress: Callable[[int, int], None] | None = None) -> None:
+        """Return when every tool has a vector, or at once without models. `progress` gets tools done and in all."""
+        with suppress(ModelsUnavailable):
+            self._indexer.finish(self._pool, progress=progress)
+
+    def warm(self) -> None:
+        with suppress(ModelsUnavailable):
+            self._models.embedder()
+            self._models.reranker()
+
+    def release(self) -> None:
+        """Free the models. The next search loads them again."""
+        self._models.release()
+
+    def close(self) -> None:
+        self._indexer.close()
+        atexit.unregister(self._indexer.close)
+        self._models.release()
+
+    def _view(self, visible: frozenset[str] | None) -> SearchScope:
+        with self._lock:
+            view = self._views.pop(visible, None) or SearchScope(
+                self._indexer.index, visible, self._vocabulary, self._analyse
+            )
+            self._views[visible] = view
+            if len(self._views) > VIEWS_KEPT:
+                del self._views[next(iter(self._views))]
+            return view
+
+    def _analyse(self, tool: Tool) -> Fields:
+        if tool not in self._fields:
+            self._fields[tool] = self._vocabulary.analyse(tool)
+        return self._fields[tool]
+
+    def _catch_up(self, view: SearchScope) -> tuple[Ranking, str | None]:
+        if view.embedded() < len(view.tools):
+            self._indexer.resume()
+            if len(self._indexer.index.missing(SMALL_BACKLOG + 1)) <= SMALL_BACKLOG:
+                self._indexer.finish(self._pool, BACKLOG_WAIT_SECONDS)
+        if (done := view.embedded()) == len(view.tools):
+            return "full", None
+        return "partial", (
+            f"{done} of {len(view.tools)} tools are indexed, and the rest are matched by keywords meanwhile. "
+            "Search again later, or finish now with: mcpproxy index"
+        )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

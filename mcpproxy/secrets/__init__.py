@@ -1,5 +1,0 @@
-"""Secrets, kept in the OS keyring and nowhere else."""
-
-from mcpproxy.secrets.store import Secrets, check_name, check_value
-
-__all__ = ["Secrets", "check_name", "check_value"]

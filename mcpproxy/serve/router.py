@@ -1,0 +1,194 @@
+"""Requests in, results out, in the era that the client's first request chose."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp.shared.dispatcher import DispatchContext
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
+
+from mcpproxy.core.errors import InvalidRequest, ProxyError, UpstreamError
+from mcpproxy.core.types import Json
+from mcpproxy.gateway.content import UnknownResource
+from mcpproxy.protocol import wire
+from mcpproxy.protocol.client import Caller
+from mcpproxy.protocol.server_link import OWN_INFO
+from mcpproxy.runtime import App
+from mcpproxy.serve.announcer import Announcer
+from mcpproxy.serve.conversations import Conversations
+from mcpproxy.serve.stdio_client import LISTENED, LOG_LEVELS, StdioCaller, StdioClient
+from mcpproxy.serve.tool_requests import ToolRequests
+
+LEGACY_RESOURCE_NOT_FOUND = -32002
+# Declared before any catalog is read, and so whether or not a server has any.
+CAPABILITIES = {
+    "tools": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "prompts": {"listChanged": True},
+    "completions": {},
+    "logging": {},
+}
+_LISTS = {
+    "tools/list": ("tools", "tools"),
+    "resources/list": ("resources", "resources"),
+    "resources/templates/list": ("templates", "resourceTemplates"),
+    "prompts/list": ("prompts", "prompts"),
+}
+_CACHEABLE = {*_LISTS, "server/discover", "resources/read"}
+_NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_OURS_ONLY = ("_meta", "requestState", "inputResponses")
+
+
+class RequestRouter:
+    def __init__(self, app: App, client: StdioClient) -> None:
+        self._app, self._client = app, client
+        self._announcer = Announcer(client, self._snapshot, app.tasks)
+        self._tools = ToolRequests(app, self._announcer.changed)
+        self._conversations = Conversations(client, app.tasks)
+        self._opened = False
+        app.on_change = self._announcer.changed
+
+    async def on_request(self, context: DispatchContext[Any], method: str, raw: Mapping[str, Any] | None) -> Json:
+        params = dict(raw or {})
+        self._app.settings.refresh()
+        self._admit(method, params)
+        try:
+            result = await self._answer(context, method, params)
+        except ProxyError as error:
+            if method != "tools/call":
+                raise self._protocol_error(error) from error
+            result = error.result()
+        if not self._client.modern:
+            return (
+                {key: value for key, value in result.items() if key not in _NOT_CACHED}
+                if method in _CACHEABLE
+                else result
+            )
+        defaults = _NOT_CACHED if method in _CACHEABLE and "resultType" not in result else {}
+        meta = {**wire.meta_of(result), wire.SERVER_INFO: OWN_INFO}
+        return {"resultType": "complete", **defaults, **result, "_meta": meta}
+
+    async def on_notification(self, context: object, method: str, params: Mapping[str, Any] | None) -> None:
+        if method == "notifications/roots/list_changed":
+            self._app.pool.tell_legacy_servers(method)
+
+    def _admit(self, method: str, params: Json) -> None:
+        """Hold a request to the connection's era, which the first good one fixes."""
+        client, enveloped = self._client, wire.PROTOCOL_VERSION in wire.meta_of(params)
+        if method == "initialize":
+            wanted = params.get("protocolVersion")
+            if client.modern:
+                data = {"supported": list(MODERN_PROTOCOL_VERSIONS), "requested": wanted}
+                raise MCPError(
+                    UNSUPPORTED_PROTOCOL_VERSION, "This connection already speaks the modern protocol.", data
+                )
+            client.version = str(wanted) if wanted in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
+            client.describe(params.get("clientInfo"), params.get("capabilities"))
+        elif client.modern or (enveloped and not self._opened):
+            route = classify_inbound_request({"method": method, "params": params})
+            if isinstance(route, InboundLadderRejection):
+                raise MCPError(route.code, route.message, route.data)
+            client.modern, client.version = True, route.protocol_version
+            client.describe(route.client_info, route.client_capabilities)
+        elif enveloped:
+            raise MCPError(INVALID_REQUEST, "This connection began with initialize, and takes no modern requests.")
+        elif not self._opened:
+            if method == "ping":
+                return
+            raise MCPError(INVALID_PARAMS, "Send initialize or server/discover first.")
+        if not self._opened:
+            self._opened = True
+            self._app.tasks.start_soon(self._app.watch)
+
+    async def _answer(self, context: DispatchContext[Any], method: str, params: Json) -> Json:
+        content, modern = self._app.content, self._client.modern
+        if method == "tools/call":
+            _text(params, "name")
+            return await self._converse(params, lambda caller: self._tools.call(params, caller))
+        if method in _LISTS:
+            kind, key = _LISTS[method]
+            entries = await (self._tools.offered() if kind == "tools" else content.offered(kind))
+            self._announcer.listed(kind, entries)
+            return {key: entries}
+        own = {key: value for key, value in params.items() if key not in _OURS_ONLY}
+        match method:
+            case "initialize":
+                return {"protocolVersion": self._client.version, "serverInfo": OWN_INFO, **self._hello()}
+            case "server/discover" if modern:
+                return {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS), **self._hello()}
+            case "resources/read":
+                return await self._converse(params, lambda caller: content.read(_text(params, "uri"), caller))
+            case "prompts/get":
+                return await self._converse(params, lambda caller: content.prompt(own, caller))
+            case "completion/complete":
+                return await content.complete(own, Caller(self._client))
+            case "subscriptions/listen" if modern and context.request_id is not None:
+                await self._listen(context.request_id, params.get("notifications"))
+            case "resources/subscribe" if not modern:
+                await content.subscribe(_text(params, "uri"), Caller(self._client))
+            case "resources/unsubscribe" if not modern:
+                await content.unsubscribe(_text(params, "uri"))
+            case "logging/setLevel" if not modern:
+                if params.get("level") not in LOG_LEVELS:
+                    raise InvalidRequest(f"`level` must be one of {', '.join(LOG_LEVELS)}.")
+                self._client.log_level = params["level"]
+                self._app.pool.tell_legacy_servers(method, params["level"])
+            case "ping":
+                pass
+            case _:
+                raise MCPError(METHOD_NOT_FOUND, "Method not found", method)
+        return {}
+
+    def _hello(self) -> Json:
+        return {"capabilities": CAPABILITIES, "instructions": self._tools.instructions()}
+
+    def _converse(self, params: Json, work: Callable[[Caller], Awaitable[Json]]) -> Awaitable[Json]:
+        if self._client.modern:
+            return self._conversations.run(params, work)
+        return work(StdioCaller(self._client, wire.meta_of(params)))
+
+    async def _snapshot(self, kind: str) -> list[Json]:
+        return await self._tools.snapshot() if kind == "tools" else self._app.content.snapshot(kind)
+
+    async def _listen(self, subscription: str | int, asked: object) -> None:
+        """Stays open until the client cancels it."""
+        if not isinstance(asked, dict) or not isinstance(asked.get("resourceSubscriptions") or [], list):
+            raise InvalidRequest("`notifications` must be an object that says what to listen to.")
+        granted: Json = {key: True for key in LISTENED.values() if asked.get(key)}
+        if uris := [str(uri) for uri in asked.get("resourceSubscriptions") or []]:
+            granted["resourceSubscriptions"] = uris
+        client, content = self._client, self._app.content
+        acknowledgement = {"notifications": granted, "_meta": {wire.SUBSCRIPTION_ID: subscription}}
+        client.post("notifications/subscriptions/acknowledged", acknowledgement)
+        client.listens[subscription] = granted
+        try:
+            for uri in uris:
+                with suppress(ProxyError):
+                    await content.subscribe(uri, Caller(client))
+            await anyio.sleep_forever()
+        finally:
+            client.listens.pop(subscription, None)
+            for uri in uris:
+                if not any(uri in other.get("resourceSubscriptions", ()) for other in client.listens.values()):
+                    self._app.tasks.start_soon(content.unsubscribe, uri)
+
+    def _protocol_error(self, error: ProxyError) -> MCPError:
+        if isinstance(error, UpstreamError):
+            return MCPError(error.extra["code"], error.server_message or error.message, error.extra["data"])
+        if isinstance(error, UnknownResource) and not self._client.modern:
+            return MCPError(LEGACY_RESOURCE_NOT_FOUND, error.message)
+        code = INVALID_PARAMS if isinstance(error, InvalidRequest) else INTERNAL_ERROR
+        return MCPError(code, error.message, {"error": error.error, **error.extra})
+
+
+def _text(params: Json, key: str) -> str:
+    value = params.get(key)
+    if not isinstance(value, str):
+        raise MCPError(INVALID_PARAMS, f"`{key}` must be a string.")
+    return value

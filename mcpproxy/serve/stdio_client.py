@@ -1,0 +1,104 @@
+"""The connected client: how questions and notifications reach it in its era."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcp.shared.exceptions import MCPError
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+
+from mcpproxy.core.types import Json
+from mcpproxy.protocol import wire
+from mcpproxy.protocol.client import CAPABILITY_OF, Caller, Client, ClientRefused
+from mcpproxy.serve.stdio import Stdio
+
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+# Past this backlog, progress and logs are dropped: a flooding server must not fill our memory.
+MAX_BACKLOG_BYTES = 16 * 2**20
+LISTENED = {
+    "notifications/tools/list_changed": "toolsListChanged",
+    "notifications/prompts/list_changed": "promptsListChanged",
+    "notifications/resources/list_changed": "resourcesListChanged",
+}
+
+
+class StdioClient(Client):
+    def __init__(self, stdio: Stdio) -> None:
+        super().__init__()
+        self._stdio = stdio
+        channel = wire.LineChannel(stdio.read, stdio.write)
+        self.dispatcher: JSONRPCDispatcher[Any] = JSONRPCDispatcher(
+            channel, channel, inline_methods=frozenset({"initialize"})
+        )
+        self.listens: dict[str | int, Json] = {}
+        """What each open subscriptions/listen of a modern client asked for."""
+        self.roots: Json | None = None
+        """A modern client's last roots, for a server that asks between calls."""
+
+    def describe(self, info: object, capabilities: object) -> None:
+        self.name = str(info.get("name", "")) if isinstance(info, dict) else self.name
+        offered = capabilities if isinstance(capabilities, dict) else {}
+        self.capabilities = {name: offered[name] for name in CAPABILITY_OF.values() if offered.get(name) is not None}
+
+    async def ask(self, method: str, params: Json) -> Json:
+        if self.modern:
+            if method == "roots/list" and self.roots:
+                return self.roots
+            raise ClientRefused(f"This client takes {method} only during a call.")
+        try:
+            return await self.dispatcher.send_raw_request(method, params)
+        except MCPError as error:
+            raise ClientRefused(error.message, error.code, error.data) from error
+
+    def notify(self, method: str, params: Json) -> None:
+        if not self.modern:
+            if method != "notifications/message" or is_at_least(params, self.log_level or "debug"):
+                self.post(method, params)
+            return
+        for subscription, wanted in self.listens.items():
+            updated = method == "notifications/resources/updated"
+            if params["uri"] in wanted.get("resourceSubscriptions", ()) if updated else LISTENED.get(method) in wanted:
+                self.post(method, {**params, "_meta": {**wire.meta_of(params), wire.SUBSCRIPTION_ID: subscription}})
+
+    def post(self, method: str, params: Json) -> None:
+        if self._stdio.backlog < MAX_BACKLOG_BYTES or method in LISTENED:
+            self._stdio.post(
+                wire.encode({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})})
+            )
+
+
+class StdioCaller(Caller):
+    client: StdioClient
+
+    def __init__(self, client: StdioClient, meta: Json) -> None:
+        own = {key: value for key, value in meta.items() if key != "progressToken" and key not in wire.PER_HOP}
+        super().__init__(client, own)
+        self._reached = float("-inf")
+        self.attend(meta)
+
+    def attend(self, meta: Json) -> None:
+        """Report to the request that has this `_meta`."""
+        self._token = meta.get("progressToken")
+        if self.client.modern:
+            self.log_level = meta.get(wire.LOG_LEVEL)
+
+    def progress(self, params: Json) -> None:
+        value = params.get("progress")
+        if self._token is None or not isinstance(value, int | float):
+            return
+        # Progress must rise, and the steps of a plan share one token.
+        if value <= self._reached:
+            params = {key: item for key, item in params.items() if key != "total"} | {"progress": self._reached + 0.001}
+        self._reached = params["progress"]
+        self.client.post("notifications/progress", {**params, "progressToken": self._token})
+
+    def log(self, params: Json) -> None:
+        if not self.client.modern:
+            super().log(params)
+        elif self.log_level and is_at_least(params, self.log_level):
+            self.client.post("notifications/message", params)
+
+
+def is_at_least(message: Json, level: str) -> bool:
+    given = message.get("level")
+    return given not in LOG_LEVELS or level not in LOG_LEVELS or LOG_LEVELS.index(given) >= LOG_LEVELS.index(level)

@@ -1,0 +1,109 @@
+"""tools/list and tools/call: the three tools, or the allowed tools directly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mcpproxy.core.errors import InvalidRequest, UnknownTool
+from mcpproxy.core.names import listed_name
+from mcpproxy.core.types import Json, Tool, compact, text_block
+from mcpproxy.gateway.apps import list_apps
+from mcpproxy.gateway.definitions import LIST_APPS, gateway_tools
+from mcpproxy.gateway.results import with_notice
+from mcpproxy.protocol.client import Caller
+from mcpproxy.runtime import App
+
+# Some clients list tools only once, and give a server 10 seconds for it.
+DIRECT_WAIT_SECONDS = 8.0
+MAX_JOINED = 30
+INSTRUCTIONS_CHARACTERS = 2000
+
+
+class ToolRequests:
+    def __init__(self, app: App, on_joined: Callable[[], None]) -> None:
+        self._app, self._context, self._on_joined = app, app.context, on_joined
+        self._joined: dict[str, None] = {}
+
+    def instructions(self) -> str:
+        settings = self._app.settings
+        if settings.problem:
+            return f"mcpproxy has a problem that the user must fix. {settings.problem}"
+        if not settings.direct:
+            return "The user's apps are behind this server. Find their tools with select_tools; run them with use_tool."
+        if settings.hooks.has_access:
+            # The handshake cannot wait for a hook, so what it would hide is not known.
+            return ""
+        servers = self._app.pool.servers
+        given = {name: text for name in servers if (text := self._context.visibility.instructions(servers[name]))}
+        return "\n\n".join(f"{name}: {text}"[: INSTRUCTIONS_CHARACTERS // len(given)] for name, text in given.items())
+
+    async def offered(self) -> list[Json]:
+        if self._app.settings.direct:
+            await self._context.await_catalogs(seconds=DIRECT_WAIT_SECONDS)
+        return await self.snapshot()
+
+    async def snapshot(self) -> list[Json]:
+        settings = self._app.settings
+        if settings.direct:
+            own = [] if settings.options.no_gateway_tools else [LIST_APPS]
+            return [*map(self._definition, (await self._context.visibility.all()).tools), *own]
+        joined = (await self._context.visibility.all()).tools if self._joining and self._joined else []
+        return [*gateway_tools(settings.rules), *(self._definition(t) for t in joined if t.full_name in self._joined)]
+
+    async def call(self, params: Json, caller: Caller) -> Json:
+        name, arguments, settings = params["name"], params.get("arguments") or {}, self._app.settings
+        if name == "list_apps" and not settings.options.no_gateway_tools:
+            return _reply(await list_apps(self._context, _object(arguments)))
+        if name == "select_tools" and not settings.direct:
+            return _reply(self._join(await self._app.selector.select(_object(arguments))))
+        if name == "use_tool" and not settings.direct:
+            return self._for_era(await self._app.tools.use(_object(arguments), caller))
+        if settings.direct or self._joining:
+            return self._for_era(await self._app.tools.use({"name": name, "inputs": arguments}, caller, whole=True))
+        raise UnknownTool(
+            f"'{name[:200]}' is not listed here. Find a tool with select_tools, and pass its name to use_tool.",
+            suggestions=["select_tools", "use_tool"],
+        )
+
+    @property
+    def _joining(self) -> bool:
+        # In the modern era, a tool list must not change as a side effect of another request.
+        return self._app.settings.config.gateway.join_tools and not self._context.client.modern
+
+    def _join(self, reply: Json) -> Json:
+        if self._joining:
+            names = [tool["name"] for result in reply["results"] for tool in result["tools"]]
+            older = [name for name in self._joined if name not in names]
+            self._joined = dict.fromkeys([*names, *older][:MAX_JOINED])
+            self._on_joined()
+        return reply
+
+    def _definition(self, tool: Tool) -> Json:
+        definition = {**tool.definition, "name": listed_name(tool.full_name)}
+        if not self._context.client.modern and definition.get("outputSchema", {}).get("type") != "object":
+            definition.pop("outputSchema", None)
+        return definition
+
+    def _for_era(self, result: Json) -> Json:
+        """A legacy client rejects structured content that is not an object, so it gets the value as text."""
+        structured = result.get("structuredContent", {})
+        if self._context.client.modern or isinstance(structured, dict):
+            return result
+        result = {key: value for key, value in result.items() if key != "structuredContent"}
+        text = compact(structured)
+        shown = structured is None or any(_says(block, text) for block in result["content"])
+        return result if shown else with_notice(result, text)
+
+
+def _says(block: object, text: str) -> bool:
+    return isinstance(block, dict) and "".join(str(block.get("text")).split()) == "".join(text.split())
+
+
+def _object(arguments: object) -> Json:
+    if not isinstance(arguments, dict):
+        raise InvalidRequest("The arguments must be a JSON object.")
+    return arguments
+
+
+def _reply(value: Json) -> Json:
+    return {"content": [text_block(compact(value))], "isError": False}

@@ -1,1 +1,0 @@
-"""The MCP face: it turns requests of either protocol era into gateway calls, and decides nothing."""

@@ -1,0 +1,109 @@
+"""Taking events from the call path. A thread masks and writes them, and a failure there costs only the events."""
+
+from __future__ import annotations
+
+import logging
+import os
+import queue
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mcpproxy.core.masking import Masker
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Json, compact
+
+if TYPE_CHECKING:
+    from mcpproxy.stores.activity.database import ActivityDatabase
+
+MAX_WAITING = 10_000
+MAX_FIELD_CHARACTERS = 4000
+# Events that come close together share a transaction, and the reply that they describe goes out first.
+GATHER_SECONDS = 0.05
+# A client gives us about two seconds to exit.
+FLUSH_SECONDS = 1.5
+# Our own words, which a very short secret must not garble.
+_FIXED_FIELDS = ("outcome", "decision", "match")
+logger = logging.getLogger(__name__)
+
+
+class Activity:
+    def __init__(self, paths: Paths, masker: Masker) -> None:
+        self._paths, self._masker = paths, masker
+        self._session = os.urandom(4).hex()
+        self._waiting: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
+        self._writer: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._closed = threading.Event()
+        self._warned = False
+
+    def record(self, kind: str, **fields: object) -> None:
+        if self._closed.is_set() or self._waiting.qsize() >= MAX_WAITING:
+            return
+        self._waiting.put({"time": time.time(), "kind": kind, "fields": fields})
+        if self._writer is None:
+            with self._starting, suppress(RuntimeError):
+                if self._writer is None:
+                    writer = threading.Thread(target=self._write_all, name="activity", daemon=True)
+                    writer.start()
+                    self._writer = writer
+
+    def close(self) -> None:
+        self._closed.set()
+        self._waiting.put(None)
+        if self._writer is not None:
+            self._writer.join(FLUSH_SECONDS)
+
+    def _write_all(self) -> None:
+        from mcpproxy.stores.activity.database import ActivityDatabase
+
+        store = ActivityDatabase(self._paths)
+        while True:
+            batch = [self._waiting.get()]
+            self._closed.wait(GATHER_SECONDS)
+            while not self._waiting.empty():
+                batch.append(self._waiting.get())
+            self._write(store, [event for event in batch if event is not None])
+            if None in batch:
+                store.close()
+                return
+
+    def _write(self, store: ActivityDatabase, events: list[Json]) -> None:
+        try:
+            if events:
+                store.append([self._prepare(event) for event in events])
+        except Exception as error:
+            store.close()
+            if not self._warned:
+                logger.warning("Activity is not being logged: %s", error)
+            self._warned = True
+
+    def _prepare(self, event: Json) -> Json:
+        fields = {key: self._field(key, value) for key, value in event["fields"].items() if value is not None}
+        return {**fields, "time": event["time"], "kind": event["kind"], "session": self._session}
+
+    def _field(self, key: str, value: object) -> object:
+        # Masked before it is cut, so that no part of a secret is left.
+        masked = value if key in _FIXED_FIELDS else self._masker.diagnostic(value)
+        try:
+            text = masked if isinstance(masked, str) else compact(masked)
+        except (TypeError, ValueError, RecursionError):
+            return "(not JSON)"
+        if len(text) <= MAX_FIELD_CHARACTERS:
+            return masked
+        if isinstance(masked, list):
+            return _first_items(masked)
+        return text[:MAX_FIELD_CHARACTERS] + "…"
+
+
+def _first_items(items: list[object]) -> list[str]:
+    kept: list[str] = []
+    room = MAX_FIELD_CHARACTERS
+    for item in items:
+        text = str(item)
+        kept.append(text if len(text) < room else text[:room] + "…")
+        room -= len(text) + 3
+        if room <= 0:
+            break
+    return kept

@@ -1,0 +1,123 @@
+"""Named secrets. A keyring cannot be listed without a prompt, so a file holds the names, and only the names."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mcpproxy.core.errors import ConfigError, KeyringUnavailable, ProxyError
+from mcpproxy.core.files import StateFile, locked
+from mcpproxy.core.paths import Paths
+from mcpproxy.stores.secrets import pieces
+from mcpproxy.stores.secrets.backend import Keyring, describe
+
+if TYPE_CHECKING:
+    from keyring.backend import KeyringBackend
+
+MAX_VALUE_CHARACTERS = 65_536
+_NAME = re.compile(r"[\w./@:+-]{1,200}")
+# No secret's name has a '#', so no config can refer to this entry.
+_TOKEN_KEY = "#oauth-key"
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise ConfigError(
+            f"{name[:60]!r} cannot name a secret: use up to 200 letters, digits and _ . / @ : + -, "
+            "such as github/GITHUB_TOKEN."
+        )
+
+
+def check_value(name: str, value: str) -> None:
+    if not value.strip():
+        raise ConfigError(f"The value for {name} is empty. Nothing was stored.")
+    if len(value) > MAX_VALUE_CHARACTERS:
+        raise ConfigError(f"The value for {name} has over {MAX_VALUE_CHARACTERS:,} characters. Nothing was stored.")
+    if re.search("[\0\ud800-\udfff]", value):
+        raise ConfigError(f"The value for {name} is not text. Encode it first, for example as base64.")
+
+
+class Secrets:
+    """All methods but `names` and `missing` may wait for the keyring, and raise KeyringUnavailable."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._index = StateFile(paths.data / "secret-names.json")
+        self._lock = paths.data / "keyring"
+        self._keyring = Keyring()
+
+    def get(self, name: str, *, needed: bool = False) -> str | None:
+        """With `needed`, an absence is remembered for `missing`."""
+        check_name(name)
+
+        def read(backend: KeyringBackend) -> str | None:
+            value = pieces.read(backend, name)
+            self._note(name, value is not None, needed)
+            return value
+
+        return self._keyring.run(read)
+
+    def set(self, name: str, value: str) -> None:
+        check_name(name)
+        check_value(name, value)
+
+        def write(backend: KeyringBackend) -> None:
+            with locked(self._lock):
+                pieces.write(backend, name, value)
+                if pieces.read(backend, name) != value:
+                    raise KeyringUnavailable(f"The keyring {describe(backend)} did not keep {name}. Use another one.")
+                self._note(name, True)
+
+        self._keyring.run(write)
+
+    def delete(self, name: str) -> bool:
+        """Whether there was such a secret."""
+        check_name(name)
+
+        def remove(backend: KeyringBackend) -> bool:
+            with locked(self._lock):
+                found = pieces.remove(backend, name)
+                self._note(name, False, needed=found)
+                return found
+
+        return self._keyring.run(remove)
+
+    def check(self) -> str:
+        """The name of the backend, once it has answered a read."""
+
+        def probe(backend: KeyringBackend) -> str:
+            pieces.read(backend, "#probe")
+            return describe(backend)
+
+        return self._keyring.run(probe)
+
+    def names(self) -> list[str]:
+        """The secrets that were stored or read here. One stored by another program joins at its first use."""
+        return sorted(self._index.read().get("names", []))
+
+    def missing(self) -> list[str]:
+        """The secrets that were deleted, or that a server needed in vain, and that were not seen since."""
+        return sorted(self._index.read().get("missing", []))
+
+    def token_key(self) -> str:
+        """The key that encrypts OAuth tokens. It is made only when the keyring answers that it has none."""
+
+        def read_or_make(backend: KeyringBackend) -> str:
+            if key := pieces.read(backend, _TOKEN_KEY):
+                return key
+            with locked(self._lock):
+                if not (key := pieces.read(backend, _TOKEN_KEY)):
+                    pieces.write(backend, _TOKEN_KEY, key := os.urandom(32).hex())
+                return key
+
+        return self._keyring.run(read_or_make)
+
+    def _note(self, name: str, present: bool, needed: bool = False) -> None:
+        # The keyring is the truth. An index that cannot be written must not cost the secret.
+        with suppress(OSError, ProxyError):
+            if (name in self.names()) != present or (needed and not present and name not in self.missing()):
+                with self._index.edit() as state:
+                    for key, belongs in (("names", present), ("missing", not present)):
+                        others = [other for other in state.get(key, []) if other != name]
+                        state[key] = sorted([*others, name] if belongs else others)

@@ -1,0 +1,107 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from mcpproxy.cli.eval_command import evaluate
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.evaluation import runner, sets
+from mcpproxy.evaluation.metrics import Outcome, estimate, summarise
+from tests.support.ranking import REFERENCE_TOOLS, SETS, lines
+
+TOOLS = lines(
+    {"server": "git", "name": "commit", "description": "Record changes to the repository"},
+    {"server": "time", "name": "now", "description": "Get the current time"},
+)
+QUERIES = lines(
+    {"id": "right", "query": "commit my changes", "gold": [["git/commit"]], "level": 1},
+    {"id": "wrong", "query": "get the current time", "gold": "git__commit", "level": 2},
+    {"id": "nothing", "query": "How long should I boil an egg for a runny yolk?", "gold": []},
+)
+
+
+@pytest.fixture
+def command(tmp_path, models_dir):
+    def invoke(*options, queries=QUERIES, encode=str.encode, models=models_dir):
+        (tmp_path / "tools.jsonl").write_bytes(encode(TOOLS))
+        (tmp_path / "queries.jsonl").write_bytes(encode(queries))
+        env = {"MCPPROXY_HOME": str(tmp_path / "home"), "MCPPROXY_MODELS": str(models)}
+        return CliRunner().invoke(evaluate, [str(tmp_path), *options], env=env, catch_exceptions=False).output
+
+    return invoke
+
+
+def test_eval_reports_each_stage_and_the_misses(command):
+    report = json.loads(command("--json"))
+    assert {stage: figures["hit@1"]["value"] for stage, figures in report["stages"].items()} == dict.fromkeys(
+        ("keyword", "first", "both"), 0.5
+    )
+    assert report["stages"]["both"]["abstention"]["value"] == 1
+    assert report["groups"]["level 2"]["mrr"]["value"] == 0.5
+    assert [(miss["id"], miss["got"][0]) for miss in report["misses"]] == [("wrong", "time__now")]
+    assert "wanted  git__commit" in command()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_set_saved_on_windows_reads_as_a_clean_one(command, encoding):
+    options = ("--stage", "keyword", "--json")
+    assert command(*options, encode=lambda text: text.replace("\n", "\r\n").encode(encoding)) == command(*options)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("{oops", "line 4: this is not JSON"),
+        ("[]", "line 4: each line must be one JSON object"),
+        ('{"gold": []}', 'line 4: "query" must be text'),
+        ('{"query": "a"}', 'line 4: "gold" must list'),
+        ('{"query": "a", "gold": [[]]}', "line 4: each item"),
+        ('{"query": "a", "gold": [["git/comit"]]}', "no tool git/comit. Did you mean git/commit"),
+        ('{"query": "a", "gold": [], "kind": "single"}', 'line 4: "kind"'),
+    ],
+)
+def test_a_bad_line_is_named(command, line, message):
+    with pytest.raises(ProxyError, match=message):
+        command(queries=QUERIES + line)
+
+
+def test_eval_does_not_pass_keywords_off_as_the_models(command, tmp_path):
+    with pytest.raises(ProxyError, match="models pull"):
+        command(models=tmp_path / "none")
+
+
+def test_a_task_list_runs_against_the_users_own_servers(tmp_path, models_dir, monkeypatch):
+    monkeypatch.setattr(
+        "mcpproxy.runtime.visible_tools", lambda paths, profile: REFERENCE_TOOLS if profile == "p" else []
+    )
+    (tmp_path / "mine.jsonl").write_text(lines({"query": "commit my changes", "gold": "git__git_commit"}))
+    options = [str(tmp_path / "mine.jsonl"), "--profile", "p", "--stage", "keyword", "--json"]
+    report = json.loads(CliRunner().invoke(evaluate, options, env={"MCPPROXY_HOME": str(tmp_path)}).output)
+    assert (report["tools"], report["stages"]["keyword"]["hit@1"]["value"]) == (50, 1)
+
+
+def test_measures_count_needs_and_accept_any_equivalent_tool():
+    query = sets.Query("q", "multi", "text", (frozenset("ab"), frozenset("c"), frozenset("z")), None)
+    summary = summarise([Outcome(query, "weak", list("xbayvwc"), ["x"], 100)])
+    values = {name: figure["value"] for name, figure in summary.items()}
+    expected = {
+        "recall@5": 1 / 3,
+        "recall@10": 2 / 3,
+        "mrr": 0.5,
+        "false_abstention": 0,
+        "doubt": 1,
+        "reply_bytes": 100,
+    }
+    assert values == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_interval_is_that_of_a_proportion():
+    figure = estimate([0, 1] * 200)
+    assert (figure["low"], figure["value"], figure["high"]) == pytest.approx((0.451, 0.5, 0.549), abs=0.01)
+
+
+def test_the_tuned_models_understand_casual_requests_far_better_than_keywords(ranker):
+    queries = sets.read_queries(SETS / "reference-tuning" / "queries.jsonl", REFERENCE_TOOLS)
+    stages = runner.run(ranker, queries, ["keyword", "both"], lambda done, total: None)["stages"]
+    assert stages["both"]["hit@1"]["value"] >= max(0.45, stages["keyword"]["hit@1"]["value"] + 0.25)
+    assert stages["both"]["hit@5"]["value"] >= 0.75

@@ -1,0 +1,145 @@
+"""Whatever the rules, profile and hooks are, no path reveals or runs a tool that they hide."""
+
+import json
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from mcpproxy.core.names import listed_name
+from tests.support.client import RpcError, body
+from tests.support.helpers import error, hook, tool
+
+NEEDS_ID = {"type": "object", "properties": {"ticket_id": {"type": "string"}}, "required": ["ticket_id"]}
+# No name is part of another, so that a search of a reply's text finds exactly the tools in it.
+TOOLS = {
+    "desk": [
+        tool("list_tickets", "List tickets with their ticket ids", readOnlyHint=True),
+        {**tool("close_ticket", "Close a ticket", destructiveHint=True), "inputSchema": NEEDS_ID},
+        tool("export.all", "Export every ticket"),
+    ],
+    "disk": [
+        tool("list_files", "List files", readOnlyHint=True),
+        tool("wipe_files", "Wipe files", destructiveHint=True),
+        tool("touch_file", "Touch a file"),
+    ],
+}
+ALL = {f"{app}__{definition['name']}": definition for app, tools in TOOLS.items() for definition in tools}
+INPUTS = {"ticket_id": "7"}
+MARKS = ["@writes", "@destructive"]
+OWN = ["*", "list_*", "*_files", "close_ticket", "export.all", "LIST_*", "[tw]*", *MARKS]
+FULL = ["*", "desk__*", "disk__*", "*__list_*", "disk__wipe_files", "list_*", *MARKS]
+BROKEN = ["sys.exit(1)", "print('junk')", "say(hide='all')"]
+
+
+def lists(patterns):
+    some = st.lists(st.sampled_from(patterns), max_size=3)
+    return st.fixed_dictionaries({}, optional={"allow": some, "deny": st.lists(st.sampled_from(patterns), max_size=1)})
+
+
+SERVERS = st.fixed_dictionaries({app: lists(OWN) for app in TOOLS})
+APPS = st.sampled_from([None, None, ["desk", "disk"], ["desk"], ["disk"]])
+ANSWERS = st.one_of(st.lists(st.sampled_from(list(ALL)), max_size=2), st.sampled_from(BROKEN))
+HOOKS = st.lists(st.tuples(st.sampled_from([None, *([pattern] for pattern in FULL)]), ANSWERS), max_size=2)
+
+
+def covers(patterns, name, full_name):
+    hints = ALL[full_name]["annotations"]
+    marks = {"@writes": not hints.get("readOnlyHint"), "@destructive": hints.get("destructiveHint")}
+    return any(marks[pattern] if pattern in marks else fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def is_visible(full_name, servers, apps, profile, hooks):
+    app, _, name = full_name.partition("__")
+    for rules, seen_as in ((servers[app], name), (profile, full_name)):
+        if not covers(rules.get("allow", ["*"]), seen_as, full_name) or covers(
+            rules.get("deny", []), seen_as, full_name
+        ):
+            return False
+    for patterns, answer in hooks:
+        if covers(patterns or ["*"], full_name, full_name) and (answer in BROKEN or full_name in answer):
+            return False
+    return apps is None or app in apps
+
+
+def access_hook(patterns, answer):
+    return hook(
+        "access", answer if answer in BROKEN else f"say(hide={answer})", **({"tools": patterns} if patterns else {})
+    )
+
+
+def named_in(*replies):
+    text = json.dumps(replies)
+    return {name for name in ALL if ALL[name]["name"] in text or listed_name(name) in text}
+
+
+def test_no_path_reveals_or_runs_a_hidden_tool(home, run):
+    mocks = {app: home.mock(app, tools, instructions=f"Start with {tools[0]['name']}.") for app, tools in TOOLS.items()}
+    home.config["profiles"] = {"p": {}}
+    home.save()
+    run("index")
+    gateway, direct = home.serve("--profile", "p"), home.serve("--profile", "p", "--no-recommendation", era="modern")
+    assert "needs" in json.dumps(gateway.select("close a ticket", limit=1))
+    sizes = set()
+
+    def ran():
+        return [f"{app}__{call['name']}" for app, mock in mocks.items() for call in mock.calls]
+
+    @settings(max_examples=40, suppress_health_check=list(HealthCheck))
+    @given(SERVERS, APPS, lists(FULL), HOOKS)
+    def check(servers, apps, profile, hooks):
+        home.config["servers"] = {app: {**mocks[app].entry, **servers[app]} for app in TOOLS}
+        home.config["profiles"]["p"] = {**profile, **({} if apps is None else {"servers": apps})}
+        home.config["hooks"] = [access_hook(*entry) for entry in hooks]
+        home.save()
+        visible = {name for name in ALL if is_visible(name, servers, apps, profile, hooks)}
+        hidden, before = sorted(ALL.keys() - visible), ran()
+        sizes.add(len(visible))
+
+        assert named_in(gateway.select("tickets", "close a ticket", "files", limit=6)) == visible
+        assert named_in([result["tools"] for result in gateway.select(*ALL)["results"]]) == visible
+        assert named_in([gateway.call("list_apps", {"app": app}) for app in TOOLS]) == visible
+        assert sum(app["tool_count"] for app in gateway.apps().values()) == len(visible)
+        assert named_in(direct.request("tools/list")) == visible
+        assert named_in(gateway.request("tools/list"), direct.request("server/discover")) <= visible
+
+        for name in hidden:
+            app, _, own = name.partition("__")
+            absent = body(gateway.use(f"{app}__nothing"))
+            for spelling in {name, listed_name(name), own, name.upper(), f"{app}/{own}", name[:-1]}:
+                for result in (gateway.use(spelling, INPUTS), direct.call(spelling, INPUTS)):
+                    answer = body(result)
+                    assert named_in(answer.pop("suggestions")) <= visible
+                    expected = {**absent, "message": absent["message"].replace(f"{app}__nothing", spelling)}
+                    assert {**answer, "suggestions": absent["suggestions"]} == expected
+        if hidden:
+            assert "There is no tool" in run("call", hidden[-1], json.dumps(INPUTS), "--profile", "p", status=1)
+        assert ran() == before
+
+        calls = [{"id": str(number), "name": name, "inputs": INPUTS} for number, name in enumerate(ALL)]
+        steps = body(gateway.call("use_tool", {"calls": calls}))["results"]
+        assert {name for name, step in zip(ALL, steps, strict=True) if step["status"] == "ok"} == visible
+        assert sorted(ran()) == sorted([*before, *visible])
+
+    check()
+    assert {0, 6} < sizes and len(sizes) >= 5, "the examples must range from nothing visible to everything"
+
+
+def test_a_profile_hides_resources_and_prompts_and_an_unknown_one_offers_nothing(home, run):
+    for name in ("open", "shut"):
+        mock = home.mock(name, resources=[{"uri": f"note://{name}", "name": name}], prompts=[{"name": "greet"}])
+    run("index")
+    run("profile", "create", "narrow", "open")
+    proxy = home.serve("--profile", "narrow")
+    listed = json.dumps([proxy.request("resources/list"), proxy.request("prompts/list"), proxy.apps()])
+    assert "note://open" in listed and "open__greet" in listed and "shut" not in listed
+    for method, params in (("resources/read", {"uri": "note://shut"}), ("prompts/get", {"name": "shut__greet"})):
+        with suppress(RpcError):
+            proxy.request(method, params)
+        assert not mock.received(method)
+
+    run("profile", "delete", "narrow")
+    result = proxy.use("open__echo")
+    assert error(result) == "config_error" and "no profile 'narrow'" in body(result)["message"]
+    assert not proxy.request("resources/list")["resources"]

@@ -1,0 +1,71 @@
+"""Properties of cutting, paging and searching a large result."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.types import compact, text_block
+from mcpproxy.gateway.results import KEPT_RESULTS, KeptResults
+
+IMAGE = {"type": "image", "data": "A" * 5000, "mimeType": "image/png"}
+texts = st.builds(lambda word, times: word * times, st.text('ab"\n.é日😀', min_size=1, max_size=6), st.integers(1, 80))
+embedded = texts.map(lambda text: {"type": "resource", "resource": {"uri": "x://1", "text": text}})
+blocks = st.lists(texts.map(text_block) | embedded | st.just(IMAGE), max_size=5)
+limits = st.integers(8, 1500)
+
+
+def texts_of(content):
+    return [block.get("resource", block)["text"] for block in content if block != IMAGE]
+
+
+def pages(kept, result, limit):
+    notice = json.loads(result["content"][-1]["text"])
+    while notice["next_offset"] is not None:
+        inputs = {"result_id": notice["result_id"], "offset": notice["next_offset"]}
+        page, last = texts_of(kept.read(inputs, limit)["content"])
+        assert 0 < len(page.encode()) <= limit
+        notice = json.loads(last)
+        yield page
+
+
+@given(blocks, st.none() | texts, limits)
+def test_a_result_passes_untouched_or_is_cut_to_the_limit_with_nothing_lost(content, extra, limit):
+    structured = {"structuredContent": {"key": [extra]}} if extra else {}
+    result, kept = {"content": content, "isError": True, "_meta": {"a": 1}, **structured}, KeptResults()
+    cut = kept.cut(result, limit)
+    too_large = [text for value in structured.values() if len((text := compact(value)).encode()) > limit]
+    if not too_large and len("".join(texts_of(content)).encode()) <= limit:
+        assert cut is result
+        return
+    shown = texts_of(cut["content"][:-1])
+    assert all(shown) and len("".join(shown).encode()) <= limit
+    assert "\n".join(shown) + "".join(pages(kept, cut, limit)) == "\n".join(texts_of(content) + too_large)
+    assert cut["content"].count(IMAGE) == content.count(IMAGE)
+    assert (cut["isError"], cut["_meta"]) == (True, {"a": 1})
+    assert cut.get("structuredContent") == (None if too_large else result.get("structuredContent"))
+
+
+@given(texts, st.sampled_from(["a", "B", ".", "日😀", "É"]), limits)
+def test_searching_page_by_page_finds_every_match_once(text, wanted, limit):
+    kept, whole = KeptResults(), text + "-" * 2000
+    result_id = json.loads(kept.cut({"content": [text_block(whole)]}, limit)["content"][-1]["text"])["result_id"]
+    offsets, offset = [], 0
+    while offset is not None:
+        reply = kept.read({"result_id": result_id, "find": wanted, "offset": offset}, limit)
+        found = json.loads(reply["content"][0]["text"])
+        offsets += [match["offset"] for match in found["matches"]]
+        offset = found["next_offset"]
+    assert offsets == [at for at in range(len(whole)) if whole.startswith(wanted.lower(), at)]
+
+
+def test_an_offset_past_the_end_and_a_forgotten_result_are_named():
+    kept = KeptResults()
+    cuts = [kept.cut({"content": [text_block("x" * 100)]}, 10) for _ in range(KEPT_RESULTS + 1)]
+    oldest, newest = (json.loads(cuts[n]["content"][-1]["text"])["result_id"] for n in (0, -1))
+    with pytest.raises(InvalidRequest, match="only the latest"):
+        kept.read({"result_id": oldest}, 10)
+    with pytest.raises(InvalidRequest, match="has 100 characters"):
+        kept.read({"result_id": newest, "offset": 101}, 10)

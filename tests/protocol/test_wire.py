@@ -1,0 +1,91 @@
+"""Properties of the line parser."""
+
+import json
+
+import anyio
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mcp.shared.message import SessionMessage
+
+from mcpproxy.protocol import wire
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
+values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=6)
+objects = st.dictionaries(st.text(), values, max_size=3)
+ids, version = st.integers() | st.text(), st.just("2.0")
+errors = st.fixed_dictionaries({"code": st.integers(), "message": st.text()}, optional={"data": values})
+messages = st.one_of(
+    st.fixed_dictionaries({"jsonrpc": version, "method": st.text()}, optional={"id": ids, "params": objects}),
+    st.fixed_dictionaries({"jsonrpc": version, "id": ids, "result": objects}),
+    st.fixed_dictionaries({"jsonrpc": version, "id": ids, "error": errors}),
+)
+noise = st.binary(max_size=30) | values.map(lambda value: json.dumps({"level": 30, "id": 1, "msg": value}).encode())
+
+
+def relay(data, size):
+    """What a channel that reads `size` bytes at a time passes on when sent again, and what it answers itself."""
+    chunks = iter([data[start : start + size] for start in range(0, len(data), size)])
+    written = []
+
+    async def read():
+        return next(chunks, b"")
+
+    async def write(line):
+        assert line.index(b"\n") == len(line) - 1
+        written.append(json.loads(line))
+
+    async def main():
+        channel = wire.LineChannel(read, write)
+        received = [item.message async for item in channel]
+        answered = len(written)
+        for message in received:
+            await channel.send(SessionMessage(message))
+        return written[answered:], written[:answered]
+
+    return anyio.run(main)
+
+
+@given(
+    st.lists(st.tuples(noise, messages), max_size=4),
+    st.integers(1, 300),
+    st.sampled_from([b"\n", b"\r\n"]),
+    st.booleans(),
+)
+def test_messages_survive_any_chunking_line_end_and_noise_between_them(pairs, size, end, escaped):
+    lines = [line for junk, message in pairs for line in (junk, json.dumps(message, ensure_ascii=escaped).encode())]
+    assert relay(end.join(lines), size) == ([message for _, message in pairs], [])
+
+
+@given(messages, st.integers(0, 200), st.integers(0, 5), st.binary(max_size=5))
+def test_a_damaged_line_never_costs_the_next_message(message, at, dropped, inserted):
+    line, good = json.dumps(message).encode(), {"jsonrpc": "2.0", "method": "good"}
+    at %= len(line)
+    passed, _ = relay(line[:at] + inserted + line[at + dropped :] + b"\n" + json.dumps(good).encode() + b"\n", 50)
+    assert passed[-1] == good
+
+
+@given(st.permutations(["jsonrpc", "id", "payload"]), st.booleans(), st.integers(0, 10**9), st.integers(1, 3000))
+def test_a_message_past_the_size_limit_fails_its_own_id(order, is_request, number, size):
+    payload = (
+        {"method": "m", "params": {"id": -1, "x": "x" * 2000}}
+        if is_request
+        else {"result": {"x": "x" * 2000, "id": -1}}
+    )
+    parts = {"jsonrpc": {"jsonrpc": "2.0"}, "id": {"id": number}, "payload": payload}
+    line = json.dumps({key: value for part in order for key, value in parts[part].items()}).encode()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wire, "MAX_MESSAGE_BYTES", 1000)
+        passed, answered = relay(line + b"\n", size)
+    (refusal,), others = (answered, passed) if is_request else (passed, answered)
+    assert refusal["id"] == number and "larger than the limit" in refusal["error"]["message"] and not others
+
+
+def test_one_bad_message_of_a_batch_costs_only_itself():
+    batch = [{"jsonrpc": "2.0", "id": 1, "method": "a"}, {"jsonrpc": "2.0", "params": 3, "id": 2, "method": "b"}, 4]
+    passed, answered = relay(b"\xef\xbb\xbf" + json.dumps(batch).encode(), 7)
+    assert passed == batch[:1] and [answer["id"] for answer in answered] == [2]
+
+
+def test_half_a_line_at_the_end_answers_nothing():
+    assert relay(b'{"jsonrpc":"2.0","id":1,"result":{"content":[', 7) == ([], [])

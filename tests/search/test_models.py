@@ -1,0 +1,140 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from mcpproxy.cli.model_commands import models as models_command
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.types import Tool
+from mcpproxy.search.encoders import Models
+from mcpproxy.search.models import download, install, recipe
+from mcpproxy.search.models.quantize import merge, quantize_rows
+from tests.support.ranking import REFERENCE_TOOLS
+
+REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def models(models_dir):
+    return Models(models_dir)
+
+
+@pytest.fixture
+def exported(models_dir, tmp_path):
+    return install.export(models_dir, tmp_path / "export").folder
+
+
+def flip_a_byte(path):
+    with path.open("r+b") as file:
+        first = file.read(1)
+        file.seek(0)
+        file.write(bytes([first[0] ^ 0xFF]))
+
+
+def test_the_int8_embedder_agrees_with_fp32(models):
+    for case in REFERENCE["vectors"]:
+        for embedder in (models.embedder(), models.bulk_embedder()):
+            assert embedder.embed(case["text"]) @ np.array(case["vector"]) > 0.995, case["text"]
+
+
+def test_the_int8_reranker_agrees_with_fp32(models):
+    for case in REFERENCE["scores"]:
+        assert models.reranker().score(case["task"], Tool("app", case["tool"])) == pytest.approx(
+            case["score"], abs=0.25
+        )
+
+
+def test_text_that_spells_a_control_token_is_only_text(models):
+    left, right = models.reranker().tokens("a [SEP] b", "c [SEP] d")
+    assert (left + right).count(left[-1]) == 2
+
+
+@given(arrays(np.float32, (3, 8), elements=st.floats(-50, 50, width=32)))
+def test_quantized_weights_are_close_and_cannot_saturate_16_bits(rows):
+    values, scales = quantize_rows(rows, paired=True)
+    assert (np.abs(values * scales[:, None] - rows) <= scales[:, None] * 0.501).all()
+    assert np.abs(values.astype(int).reshape(3, 4, 2).sum(axis=2)).max() * 255 < 2**15
+
+
+def test_a_delta_changes_only_the_weights_that_it_names():
+    weight = np.ones((2, 2), np.float32)
+    delta = {"a.up": np.array([[1], [2]]), "a.down": np.array([[3, 4]]), "b": weight}
+    assert merge("a", weight, delta).tolist() == [[4, 5], [7, 9]]
+    assert merge("b", weight, delta).tolist() == [[2, 2], [2, 2]]
+    assert merge("c", weight, delta).tolist() == [[1, 1], [1, 1]]
+
+
+def test_an_export_installs_on_another_machine(exported, tmp_path):
+    target = tmp_path / "other"
+    assert "mcpproxy models pull" in install.status(target).detail
+    assert install.pull(target, exported.parent).ready
+    assert Models(target).embedder().embed("hello").shape == (384,)
+
+
+def test_a_damaged_export_installs_nothing(exported, tmp_path):
+    flip_a_byte(exported / "reranker" / "weights.bin")
+    with pytest.raises(ProxyError, match="damaged"):
+        install.pull(tmp_path / "other", exported.parent)
+    assert not list((tmp_path / "other").glob("*int8*"))
+
+
+def test_pull_repairs_damaged_models(exported, models_dir):
+    flip_a_byte(exported / "embedder" / "weights.bin")
+    assert "damaged" in install.status(exported.parent, verify=True).detail
+    install.pull(exported.parent, models_dir)
+    assert install.status(exported.parent, verify=True).ready
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"short"), flip_a_byte])
+def test_a_damaged_graph_leaves_keyword_search_and_names_the_fix(exported, make_ranker, damage):
+    damage(exported / "embedder" / "model.onnx")
+    ranked = make_ranker(REFERENCE_TOOLS, models=exported.parent).rank(["commit my changes"])
+    assert (ranked.ranking, ranked.results[0].best.name) == ("keyword", "git_commit")
+    assert "mcpproxy models pull" in ranked.note
+
+
+def test_a_published_file_is_accepted_only_with_its_pinned_checksum(models_dir, tmp_path):
+    published = recipe.current().models["reranker"].tokenizer
+    copy = tmp_path / "any" / "tokenizer.json"
+    copy.parent.mkdir()
+    shutil.copyfile(install.status(models_dir).folder / "reranker" / "tokenizer.json", copy)
+    assert download.find(published, tmp_path) == copy
+    flip_a_byte(copy)
+    with pytest.raises(ProxyError, match=published.repository):
+        download.find(published, tmp_path)
+
+
+def test_a_failed_download_names_the_way_without_a_network(tmp_path, monkeypatch):
+    def offline(*args, **options):
+        raise OSError("Name or service not known")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(ProxyError, match=r"(?s)service not known.*--from DIR"):
+        install.pull(tmp_path)
+
+
+def test_pull_keeps_the_build_before_and_removes_older_ones(models_dir, tmp_path):
+    for age, name in enumerate(("int8-before", "int8-older")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / install.RECEIPT).write_text("{}")
+        os.utime(tmp_path / name, (1e9 - age, 1e9 - age))
+    assert "another version" in install.status(tmp_path).detail
+    installed = install.pull(tmp_path, models_dir)
+    assert {path.name for path in tmp_path.glob("int8-*")} == {"int8-before", installed.folder.name}
+
+
+def test_models_status_lists_the_pinned_sources(models_dir):
+    result = CliRunner().invoke(models_command, ["status", "--json"], env={"MCPPROXY_MODELS": str(models_dir)})
+    status = json.loads(result.output)
+    assert status["ready"]
+    assert [(m["name"], len(m["revision"]), m["tuned"]) for m in status["models"]] == [
+        ("embedder", 40, True),
+        ("reranker", 40, True),
+    ]

@@ -1,0 +1,101 @@
+from random import Random
+
+import pytest
+
+from mcpproxy.core.types import Tool
+from mcpproxy.search.needs import Needs
+
+
+def tool(name, *required, server="app", definition=None, **rules):
+    properties = {key: rules.get(key, {"type": "string"}) for key in required}
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return Tool(server, {"name": name, "inputSchema": schema, **(definition or {})})
+
+
+def suppliers(needy, *others, task="do it"):
+    found = Needs([needy, *others]).of(task, needy)
+    return {key: [name.removeprefix("app__") for name in names] for key, names in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("needy", "parameter", "supplier"),
+    [
+        ("post_message", "channel_id", "list_channels"),
+        ("getCompany", "companyId", "getCompanies"),
+        ("delete-todo", "id", "search-todos"),
+        ("archive", "pageIDs", "page_list"),
+        ("archive_list", "listId", "get_lists"),
+        ("add_to_beta_group", "group_uuid", "list_beta_groups"),
+        ("close", "session_id", "start_session"),
+    ],
+)
+def test_an_id_is_supplied_by_the_tool_that_finds_its_kind(needy, parameter, supplier):
+    assert suppliers(tool(needy, parameter), tool(supplier), tool("list_invoices")) == {parameter: [supplier]}
+
+
+def test_a_description_or_an_output_schema_can_name_the_supplier():
+    told = tool("read", "result_id", result_id={"description": "An id from web_lookup."})
+    assert suppliers(told, tool("web_lookup")) == {"result_id": ["web_lookup"]}
+    output = {"outputSchema": {"properties": {"rows": {"items": {"properties": {"teamId": {}}}}}}}
+    assert suppliers(tool("invite", "team_id"), tool("get_me", definition=output)) == {"team_id": ["get_me"]}
+
+
+@pytest.mark.parametrize(
+    ("needy", "other"),
+    [
+        (tool("read", "channel_id"), tool("list_channels", server="elsewhere")),
+        (tool("read", "channel_id"), tool("list_channels", "channel_id")),
+        (tool("read", "channel_id"), tool("delete_channels")),
+        (tool("read", "channel_id"), tool("list_channel_members")),
+        (tool("read_teams", "channel_id"), tool("list_slack_channels")),
+        (tool("delete_invoice", "invoice_id"), tool("create_invoice")),
+        (tool("read", "channel_id", channel_id={"enum": ["a"]}), tool("list_channels")),
+        (tool("read", "channel_name"), tool("list_channels")),
+        (Tool("app", {"name": "read", "inputSchema": {"properties": {"channel_id": {}}}}), tool("list_channels")),
+    ],
+)
+def test_it_says_nothing_when_unsure(needy, other):
+    assert suppliers(needy, other) == {}
+
+
+@pytest.mark.parametrize(
+    ("task", "missing"),
+    [
+        ("move my card to the done list", {"card_id", "list_id"}),
+        ("move the top 3 cards of 2026 at 5pm", {"card_id", "list_id"}),
+        ("find the id of the card and move it", {"card_id", "list_id"}),
+        ("move card 42 to the done list", {"list_id"}),
+        ("move it to list id abc", {"card_id"}),
+        ("move card_id=7 to list #9", set()),
+        ("move 5f3a9c0e there", set()),
+    ],
+)
+def test_a_value_in_the_task_needs_no_supplier(task, missing):
+    move = tool("move_card", "card_id", "list_id")
+    assert set(suppliers(move, tool("search_cards"), tool("get_lists"), task=task)) == missing
+
+
+def test_any_definitions_give_only_required_parameters_and_visible_tools_of_the_same_server():
+    words = ["list", "get", "create", "card", "cards", "id", "by", "é", "", "V2", "session"]
+    junk = [None, 1, True, "id", [], ["id", 3], {}, {"id": None}, {"description": 5}]
+    answers = 0
+    for seed in range(300):
+        random = Random(seed)
+        tools = []
+        for number in range(12):
+            made = tool(
+                "_".join(random.sample(words, 2)), *random.sample(["id", "card_id", "_", "sessionId"], number % 3)
+            )
+            if random.random() < 0.3:
+                made.input_schema[random.choice(["required", "properties"])] = random.choice(junk)
+            tools.append(Tool(random.choice("ab"), made.definition | {"outputSchema": random.choice(junk)}))
+        visible = tools[:8]
+        needs = Needs(visible)
+        for needy in visible:
+            for parameter, names in needs.of(" ".join(random.sample(words, 3)), needy).items():
+                answers += 1
+                allowed = {other.full_name for other in visible if other.server == needy.server} - {needy.full_name}
+                assert parameter in needy.input_schema["required"], seed
+                assert names, seed
+                assert set(names) <= allowed, seed
+    assert answers > 20

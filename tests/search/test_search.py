@@ -1,0 +1,211 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mcpproxy.core.types import Tool
+from mcpproxy.search import fusion, query, text
+from mcpproxy.search.lexical import Keywords, Vocabulary
+from mcpproxy.search.task_search import trim
+from tests.support.ranking import REFERENCE_TOOLS, names, numbered, tool
+
+
+def one(ranker, task, visible=None, limit=None):
+    return ranker.rank([task], visible, limit).results[0]
+
+
+@pytest.mark.parametrize(
+    ("task", "wanted"),
+    [
+        ("commit my changes", "git_commit"),
+        ("what time is it in Tokyo", "get_current_time"),
+        ("make a new folder", "create_directory"),
+        ("create a new brnach", "git_create_branch"),
+        ("createDirectory", "create_directory"),
+        ("move /home/me/git/time/log.txt to /tmp/commit/log.txt", "move_file"),
+        pytest.param("Write this to a new file: " + "lorem ipsum dolor " * 1200, "write_file", id="long"),
+    ],
+)
+def test_a_task_finds_its_tool(ranker, task, wanted):
+    result = one(ranker, task)
+    assert result.hits[0].tool.name == wanted
+
+
+def test_a_compound_task_gets_a_tool_for_each_step(ranker):
+    listed = names(one(ranker, "Get the time in Paris, write it to a file, and then commit the change", limit=5))
+    assert {"time__get_current_time", "filesystem__write_file", "git__git_commit"} <= set(listed)
+
+
+@pytest.mark.parametrize(
+    ("task", "steps"),
+    [
+        ("Find the time in Oslo and save a note in /home/me/oslo.md", ["write a text file"]),
+        (r"Turn C:\data\q3.xlsx into report.pdf", ["read a xlsx file", "write a pdf file"]),
+        ("Write a summary of ~/papers/intro.pdf", ["read a pdf file"]),
+        ("Save my seat. What does ./src/app.py import?", ["read a text file"]),
+        ("Is Next.js faster than what example.com or https://example.com/a/b.html uses?", []),
+        ("list /var/log", []),
+    ],
+)
+def test_a_named_file_implies_reading_or_writing_it(task, steps):
+    assert query.file_steps(task) == steps
+
+
+def test_a_task_that_only_names_its_output_file_gets_a_tool_to_write_it(ranker):
+    task = "I'd like a digest of this repository's commit history and branches as /home/me/git/digest.md"
+    assert {"git__git_log", "filesystem__write_file"} <= set(names(one(ranker, task, limit=5)))
+
+
+def test_an_app_is_named_by_its_own_words_and_hardly_by_common_ones():
+    tools = [
+        tool("context7-mcp", "docs", "Fetch docs"),
+        tool("time", "now", "The current time"),
+        tool("google-maps", "route", "Travel time by car"),
+    ]
+    vocabulary = Vocabulary()
+    keywords = Keywords(vocabulary, [vocabulary.analyse(each) for each in tools], np.arange(3))
+    assert keywords.named_apps(text.words("next time use Context7")).tolist() == [1, 0.5, 0]
+    assert keywords.named_apps(text.words("google it")).tolist() == [0, 0, 0.5]
+
+
+def test_every_exact_name_returns_its_tool_first(ranker):
+    for wanted in REFERENCE_TOOLS[::3]:
+        for name in (wanted.name, wanted.full_name):
+            result = one(ranker, name)
+            assert (result.best, result.match) == (wanted, "good")
+
+
+@pytest.mark.parametrize("form", ["{}, {}, {}, {}, {}", "{} {} {} {} {}", "`{}`, `{}`, `{}`, `{}` and `{}`."])
+def test_five_names_all_come_back(ranker, form):
+    wanted = ["git_log", "get-sum", "read_graph", "convert_time", "move_file"]
+    assert [hit.tool.name for hit in one(ranker, form.format(*wanted)).hits] == wanted
+
+
+def test_a_name_that_is_a_plain_word_does_not_capture_a_sentence(make_ranker):
+    tools = [tool("web", "search", "Search the web"), tool("disk", "find_files", "Search for files on disk by name")]
+    ranker = make_ranker(tools)
+    assert one(ranker, "search my disk for files called notes").best is tools[1]
+    assert one(ranker, "search").best is tools[0]
+
+
+def test_nothing_is_listed_when_nothing_fits_unless_a_limit_asks(ranker):
+    task = "How do I get red wine stains out of a wool carpet?"
+    result = one(ranker, task)
+    assert (result.match, result.hits) == ("none", [])
+    assert result.best is not None
+    assert len(one(ranker, task, limit=3).hits) == 3
+
+
+def test_a_casual_request_is_not_taken_for_small_talk(ranker):
+    assert "git__git_log" in names(one(ranker, "who has been messing with this repo lately?"))
+
+
+def test_a_long_errand_is_not_taken_for_small_talk(ranker):
+    task = (
+        "My team lead is back from holiday tomorrow and I'm a bit nervous. Could you go through the commits of the "
+        "last two weeks, work out what mattered, and leave a friendly summary in ~/notes/handover.md?"
+    )
+    assert "git__git_log" in names(one(ranker, task))
+
+
+def test_a_task_whose_app_is_absent_is_not_a_good_match(ranker):
+    assert one(ranker, "send a Slack message to the design channel").match != "good"
+    assert one(ranker, "show the commit history").match == "good"
+
+
+def test_hidden_tools_change_nothing_about_the_others(ranker, make_ranker, shared_home):
+    shown = [t for t in REFERENCE_TOOLS if t.server != "git"]
+    tasks = ["commit my changes", "git_commit", "read a file", "show the brnach"]
+    masked = ranker.rank(tasks, frozenset(t.full_name for t in shown), 10)
+    assert masked == make_ranker(shown, shared_home).rank(tasks, None, 10)
+    assert all(len(result.hits) == 10 for result in masked.results)
+
+
+def test_a_limit_is_met_unless_fewer_tools_are_visible(ranker):
+    assert len(one(ranker, "read a file", limit=20).hits) == 20
+    assert names(one(ranker, "read a file", frozenset({"git__git_log", "gone__tool"}), 5)) == ["git__git_log"]
+    assert one(ranker, "read a file", frozenset()).best is None
+
+
+def test_a_result_depends_on_neither_its_neighbours_nor_the_limit_nor_other_threads(ranker):
+    tasks = ["read a file", "what changed since the last commit?", "add two numbers"]
+    together = ranker.rank(tasks).results
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda task: one(ranker, task), tasks)) == together
+    assert [trim(result) for result in ranker.rank(tasks, None, 10).results] == together
+
+
+def test_a_search_after_release_gives_the_same_answer(ranker):
+    before = ranker.rank(["list a directory"])
+    ranker.release()
+    assert ranker.rank(["list a directory"]) == before
+
+
+@pytest.mark.parametrize("with_models", [True, False])
+def test_tools_are_found_in_their_own_script(make_ranker, ranker, shared_home, models_dir, tmp_path, with_models):
+    foreign = {
+        "查一下北京的天气": tool("cn", "a1", "查询指定城市的天气预报"),
+        "отправь письма коллеге": tool("ru", "a2", "Отправить письмо по электронной почте"),
+        "मौसम बताओ": tool("hi", "a3", "शहर का मौसम"),
+    }
+    mixed = make_ranker([*REFERENCE_TOOLS, *foreign.values()], shared_home, models_dir if with_models else tmp_path)
+    for task, wanted in foreign.items():
+        assert wanted.full_name in names(one(mixed, task))[:3]
+
+
+def test_tools_with_no_description_or_an_odd_schema_are_found_by_name(make_ranker):
+    odd = [
+        tool("mail", "sendEmail"),
+        Tool(
+            "x",
+            {"name": "resize-image", "description": 7, "inputSchema": {"properties": {"a": True, "b": {"enum": 1}}}},
+        ),
+        Tool("x", {"name": "…", "description": "\ud800", "inputSchema": {"properties": []}}),
+    ]
+    ranked = make_ranker(odd).rank(["send an email to Ana", "make this image smaller"], None, 1)
+    assert [result.best for result in ranked.results] == odd[:2]
+
+
+def test_thousands_of_look_alikes_leave_room_for_other_apps(make_ranker, tmp_path):
+    other = tool("crm", "find_customer", "Look up a customer's record")
+    ranker = make_ranker([*numbered(3000), other], models=tmp_path)
+    assert other.full_name in names(one(ranker, "fetch the record from the archive", limit=5))
+    assert one(ranker, "fetch record 2718").best.name == "get_record_2718"
+
+
+def test_without_models_keywords_answer_and_say_so(make_ranker, tmp_path):
+    ranker = make_ranker(REFERENCE_TOOLS, models=tmp_path)
+    ranker.embed_all()
+    ranked = ranker.rank(["commit my changes", "zebra"])
+    assert ranked.ranking == "keyword"
+    assert "mcpproxy models pull" in ranked.note
+    assert [names(result)[:1] for result in ranked.results] == [["git__git_commit"], []]
+
+
+@settings(max_examples=25)
+@given(st.text(st.characters(exclude_categories=()), max_size=60))
+def test_any_text_gets_an_answer(ranker, task):
+    result = one(ranker, task, limit=3)
+    assert len(set(names(result))) == 3
+    assert all(np.isfinite(list(hit.scores.values())).all() for hit in result.hits)
+
+
+@given(st.lists(st.from_regex("[a-z]{2,6}", fullmatch=True), min_size=1, max_size=4))
+def test_every_naming_style_gives_the_same_words(parts):
+    for name in ("_".join(parts), "-".join(parts).upper(), "".join(map(str.title, parts))):
+        assert text.words(name) == parts
+
+
+@given(st.lists(st.sampled_from(["save it", "read the file", ", then ", ". ", " and ", "?", " "]), max_size=30))
+def test_a_task_has_no_steps_or_a_few(pieces):
+    steps = query.steps("".join(pieces))
+    assert len(steps) in (0, *range(2, query.MAX_STEPS + 1))
+    assert all(step.strip() for step in steps)
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=20), st.integers(1, 25))
+def test_the_best_rows_are_those_of_a_stable_sort(values, count):
+    expected = sorted(range(len(values)), key=lambda row: -values[row])[:count]
+    assert fusion.best(np.array(values, np.float32), count).tolist() == expected

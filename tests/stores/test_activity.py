@@ -1,0 +1,126 @@
+"""The activity log, and what `log` and `stats` make of it."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from mcpproxy.core.masking import Masker
+from mcpproxy.core.types import compact
+from mcpproxy.stores.activity import Activity
+from mcpproxy.stores.activity.database import ActivityDatabase, EventFilter
+from tests.support.helpers import files_holding, tool
+from tests.support.home import MCPPROXY
+
+
+@pytest.fixture(autouse=True)
+def patient_flush(monkeypatch):
+    monkeypatch.setattr("mcpproxy.stores.activity.recorder.FLUSH_SECONDS", 60)
+
+
+def record(home, *events, masker=None):
+    activity = Activity(home.paths, masker or Masker())
+    for fields in events:
+        activity.record("call", **{"tool": "app__go", "outcome": "ok", **fields})
+    activity.close()
+
+
+def events(run, *flags):
+    return json.loads(run("log", "--json", *flags))["events"]
+
+
+def test_a_search_its_calls_and_decisions_are_joined_and_hold_no_values(home, run):
+    tools = [tool("note", "Save a note"), tool("wipe"), *(tool(f"other{n}", "word " * 200) for n in range(20))]
+    home.mock("app", tools, settings={"confirm": ["wipe"]})
+    run("index")
+    proxy = home.serve()
+    listed = proxy.request("tools/list")["tools"]
+    reply = proxy.select("save a note", limit=1)
+    for name in ("app__note", "app__wipe"):
+        proxy.call("use_tool", {"name": name, "inputs": {"text": "private words"}, "query_id": reply["query_id"]})
+    proxy.use("app__note")
+    proxy.use("app__nope")
+    proxy.close()
+
+    joined = events(run, "--query-id", reply["query_id"])
+    assert [event["kind"] for event in joined] == ["search", "call", "decision", "call"]
+    assert joined[1]["input_names"] == ["text"]
+    # The waiting request needs them, to show them to the person.
+    assert files_holding(home.folder, "private words") == [home.paths.data / "approvals.json"]
+    assert [event["outcome"] for event in events(run, "--failed")] == ["needs_approval", "unknown_tool"]
+    assert len(events(run, "--tool", "*__wipe")) == 2 and len(events(run, "--app", "app", "--since", "1h")) == 6
+    assert not events(run, "--profile", "other") and not events(run, "--since", "2999-01-01")
+    assert "save a note -> app__note" in run("log")
+
+    run("search", "a search from a terminal saves no context")
+    stats = json.loads(run("stats", "--json"))
+    assert (stats["tools"][0]["name"], stats["tools"][0]["calls"]) == ("app__note", 2)
+    assert stats["failures"] == {"unknown_tool": 1}
+    assert stats["context"]["saved_bytes"] == len(compact(tools)) - len(compact(listed)) - len(compact(reply).encode())
+    assert "Counted once" in run("stats")
+
+
+def test_inputs_are_logged_only_when_asked_for_and_logging_can_be_off(home, run):
+    home.mock("app")
+    for settings in ({"log_activity": False}, {}, {"log_inputs": True}):
+        home.config["gateway"] = settings
+        home.save()
+        run("call", "app__echo", '{"text": "hello"}')
+    assert [event.get("inputs") for event in events(run)] == [None, {"text": "hello"}]
+    run("log", "--clear")
+    assert not files_holding(home.paths.data, "hello")
+
+
+def test_the_log_is_private_masked_and_bounded(home, run):
+    masker = Masker()
+    masker.add("key", "s3cr3t-" * 4)
+    record(home, {"inputs": {"text": "x" * 3980 + "s3cr3t-" * 4 + "y" * 10**6}}, masker=masker)
+    assert len(events(run)[0]["inputs"]) < 4100 and not files_holding(home.paths.data, "s3cr3t")
+    if sys.platform != "win32":
+        assert ActivityDatabase(home.paths).path.stat().st_mode & 0o077 == 0
+
+    with closing(ActivityDatabase(home.paths, max_events=50, max_bytes=200_000)) as store:
+        store.append([{"time": 1, "n": n} for n in range(200)])
+        assert [event["n"] for event in store.read(EventFilter())] == list(range(150, 200))
+        for n in range(100):
+            store.append([{"time": 1, "n": n, "text": "x" * 20_000}])
+        assert store.read(EventFilter())[-1]["n"] == 99
+    assert store.path.stat().st_size < 300_000
+
+
+def test_a_log_that_cannot_be_written_costs_no_call(home, run):
+    home.mock("app")
+    home.paths.data.mkdir()
+    ActivityDatabase(home.paths).path.write_text("not a database " * 100)
+    assert '"tool": "echo"' in run("call", "app__echo")
+    assert "delete the file" in run("log", status=1)
+
+
+def test_a_newer_format_is_left_alone(home, run):
+    record(home, {})
+    with closing(sqlite3.connect(ActivityDatabase(home.paths).path)) as db:
+        db.execute("PRAGMA user_version = 2")
+        record(home, {})
+        assert db.execute("SELECT count(*) FROM events").fetchone() == (1,)
+    assert "Upgrade mcpproxy" in run("stats", status=1)
+
+
+def test_follow_prints_new_events_one_to_a_line(home):
+    record(home, {"tool": "app__first"})
+    argv = [*MCPPROXY, "log", "--follow", "--tool", "app__*"]
+    with subprocess.Popen(argv, env=home.env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert "app__first" in process.stdout.readline()
+            record(home, {"tool": "other__skipped"}, {"tool": "app__\x1b[2J\nsecond"})
+            assert "app__\\u001b[2J second" in process.stdout.readline()
+        finally:
+            process.kill()
+
+
+def test_an_empty_log_and_a_bad_time_are_explained(home, run):
+    assert "Nothing is logged yet" in run("log") and "Nothing is logged yet" in run("stats")
+    assert "30m" in run("log", "--since", "yesterday", status=2)
+    assert not home.paths.data.exists()

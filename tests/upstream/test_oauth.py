@@ -1,0 +1,183 @@
+"""Logins against a local issuer."""
+
+import re
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.client import DEADLINE, body, until
+from tests.support.helpers import error, files_holding, is_listening, visit
+from tests.support.home import MCPPROXY
+
+
+@pytest.fixture
+def log_in(run, desktop):
+    """`mcpproxy login`, with a person who follows the link."""
+
+    def log_in(status=0):
+        number = len(desktop.links) + 1
+        with ThreadPoolExecutor() as pool:
+            page = pool.submit(lambda: visit(desktop.link(number)))
+            output = run("login", "work", status=status)
+            return output + page.result().text
+
+    return log_in
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def test_a_login_survives_refresh_and_ends_with_logout(home, ring, issuer, run, log_in):
+    assert "mcpproxy login work" in run("add-server", "work", "--url", issuer.url)
+    assert ring.uses() == 0
+    assert "It has 2 tools" in log_in()
+    proxy = home.serve()
+    assert proxy.apps()["work"]["connected"]
+    assert proxy.use("work__whoami")["content"][0]["text"] == "You sent '[secret work/access_token]'"
+
+    issuer.access.clear()
+    assert not proxy.use("work__whoami").get("isError")
+    assert issuer.grants == ["authorization_code", "refresh_token"]
+
+    assert "deleted and revoked" in run("logout", "work")
+    assert issuer.issued[-1] not in issuer.refresh
+    assert "not logged in" in run("logout", "work")
+    assert error(proxy.use("work__whoami")) == "needs_authorization"
+    assert not proxy.apps()["work"]["connected"]
+    assert issuer.calls == ["whoami", "whoami"]
+
+    log_in()
+    assert proxy.apps()["work"]["connected"]
+    assert not proxy.use("work__whoami").get("isError")
+
+
+def test_calls_get_a_link_for_a_login_more_scope_and_a_dead_refresh_token(home, ring, issuer):
+    home.add("work", url=issuer.url)
+    proxy = home.serve()
+    first = body(proxy.use("work__whoami"))
+    assert (first["error"], first["ran"]) == ("needs_authorization", "no")
+    assert body(proxy.use("work__whoami"))["url"] == first["url"]
+
+    stray = re.sub(r"/[^/]+$", "/callback?state=wrong&error=access_denied", first["url"])
+    assert visit(stray).status_code == 404
+    assert "Logged in to work" in visit(first["url"]).text
+    until(lambda: not is_listening(first["url"]))
+    until(lambda: proxy.found("work__whoami"))
+    assert not proxy.use("work__whoami").get("isError")
+
+    more = body(proxy.use("work__admin"))
+    assert not proxy.use("work__whoami").get("isError")
+    visit(more["url"])
+    assert not proxy.use("work__admin").get("isError")
+
+    issuer.access.clear()
+    issuer.refresh.clear()
+    again = body(proxy.use("work__whoami"))
+    assert "expired" in proxy.apps()["work"]["detail"]
+    visit(again["url"])
+    assert not proxy.use("work__whoami").get("isError")
+
+    proxy.close()
+    for token in issuer.issued:
+        assert token not in str(proxy.messages) + proxy.stderr
+        assert not files_holding(home.folder, token)
+
+
+def test_five_proxies_spend_a_rotating_refresh_token_once(home, ring, issuer, run, log_in):
+    home.add("work", url=issuer.url)
+    log_in()
+    proxies = [home.serve(connect=False) for _ in range(5)]
+    for proxy in proxies:
+        proxy.connect()
+    rejected, all_rejected = [], threading.Event()
+    issuer.on_rejection = lambda: (rejected.append(1), len(rejected) >= 5 and all_rejected.set())
+    # The refresh is held until every proxy knows that its token is dead, which makes the race certain.
+    issuer.before_refresh = lambda: all_rejected.wait(25)
+    issuer.access.clear()
+    with ThreadPoolExecutor(5) as pool:
+        results = list(pool.map(lambda proxy: proxy.use("work__whoami"), proxies))
+    assert [result.get("isError", False) for result in results] == [False] * 5
+    assert issuer.grants.count("refresh_token") == 1
+    issuer.access.clear()
+    assert "You sent" in run("call", "work__whoami")
+
+
+def test_a_fixed_client_logs_in_where_none_can_register(home, ring, issuer, run, log_in):
+    issuer.registration = False
+    home.add("work", url=issuer.url)
+    assert "servers.work.oauth.client_id" in run("login", "work", status=1)
+
+    port = free_port()
+    issuer.clients["mine"] = {"redirect_uris": [f"http://127.0.0.1:{port}/callback"], "client_secret": "hush-hush-hush"}
+    ring.set("work/secret", "hush-hush-hush")
+    oauth = {"client_id": "mine", "client_secret": "${keyring:work/secret}", "callback_port": port}
+    home.add("work", url=issuer.url, oauth=oauth)
+    with socket.create_server(("127.0.0.1", port)):
+        assert f"port {port}" in run("login", "work", status=1)
+    assert "Logged in to work" in log_in()
+    issuer.access.clear()
+    assert "You sent" in run("call", "work__whoami")
+    assert not files_holding(home.folder, "hush-hush-hush")
+
+
+def test_a_denied_login_says_so_and_stores_nothing(home, ring, issuer, run, log_in):
+    home.add("work", url=issuer.url)
+    issuer.denies = True
+    assert log_in(status=1).count("access was denied") == 2
+    assert "not logged in" in run("logout", "work")
+
+
+def test_a_browser_on_another_machine_logs_in_by_paste(home, ring, issuer):
+    home.add("work", url=issuer.url)
+    issuer.consent_page = True
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*MCPPROXY, "login", "work", "--paste"], env=home.env, **pipes) as process:
+        link = next(line.strip() for line in process.stdout if issuer.origin in line)
+        address = re.search('href="(.*)"', visit(link).text)[1].replace("&amp;", "&")
+        assert "It has 2 tools" in process.communicate(address + "\n", DEADLINE)[0]
+
+
+def test_a_locked_keyring_does_not_cost_the_login(home, ring, issuer, run, log_in):
+    home.add("work", url=issuer.url)
+    log_in()
+    ring.behave("locked")
+    assert "keyring is locked" in run("call", "work__whoami", status=1)
+    ring.behave("open")
+    assert "You sent" in run("call", "work__whoami")
+    assert issuer.grants == ["authorization_code"]
+
+
+def test_a_server_that_asks_for_no_login_leaves_the_keyring_alone(home, ring, issuer, run):
+    home.add("work", url=issuer.url)
+    assert "needs_authorization" in run("apps")
+    issuer.protected = False
+    assert "You sent ''" in run("call", "work__whoami")
+    assert "needs_authorization" not in run("apps")
+    assert ring.uses() == 0
+
+
+def test_tokens_stay_with_their_url_and_end_with_their_server(home, ring, issuer, run, log_in):
+    home.add("work", url=issuer.url)
+    log_in()
+    home.add("work", url=issuer.url + "?other")
+    assert "login" in run("call", "work__whoami", status=1)
+    assert not issuer.calls
+
+    home.add("work", url=issuer.url)
+    log_in()
+    run("remove-server", "work")
+    assert issuer.issued[-1] not in issuer.refresh
+    assert "needs a login" in run("add-server", "work", "--url", issuer.url)
+
+
+def test_login_explains_a_server_that_has_none(home, run):
+    home.mock("local")
+    home.add("keyed", url="https://example.com/mcp", headers={"authorization": "Bearer ${KEY}"})
+    assert "is a local server" in run("login", "local", status=1)
+    assert "credentials in the config" in run("login", "keyed", status=1)
+    assert "Did you mean 'local'" in run("login", "locl", status=1)
