@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import asdict
 
 import click
 
+from mcpproxy.admin import secret_uses
 from mcpproxy.cli.output import echo, json_option, print_json, table
 from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.files import decode
 from mcpproxy.core.names import did_you_mean
 from mcpproxy.core.paths import Paths
-from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.load import load_config
 from mcpproxy.stores.secrets import Secrets, check_name
 from mcpproxy.stores.secrets.named import MAX_VALUE_CHARACTERS
@@ -55,13 +56,11 @@ def set_secret(ctx: click.Context, name: str) -> None:
 def list_secrets(as_json: bool) -> None:
     """List the secrets by name, with the servers that use them. The keyring is not opened."""
     paths = Paths.find()
-    secrets, users = Secrets(paths), _users(paths)
-    stored = dict.fromkeys(secrets.missing(), False) | dict.fromkeys(secrets.names(), True)
-    names = sorted({*secrets.names(), *users})
+    listed = secret_uses.list_secrets(paths, _users(paths))
     if as_json:
-        print_json({"secrets": [{"name": n, "stored": stored.get(n), "apps": users.get(n, [])} for n in names]})
-    elif names:
-        rows = [(n, _STATES[stored.get(n)], ", ".join(users.get(n, ["-"]))) for n in names]
+        print_json({"secrets": [asdict(found) for found in listed]})
+    elif listed:
+        rows = [(found.name, _STATES[found.stored], ", ".join(found.apps) or "-") for found in listed]
         table(("SECRET", "STATE", "USED BY"), rows)
     else:
         echo("No secrets yet. Store one with: mcpproxy secret set NAME")
@@ -81,13 +80,8 @@ def delete_secret(name: str) -> None:
 
 def _users(paths: Paths) -> dict[str, list[str]]:
     try:
-        servers = load_config(paths.config).servers
+        return secret_uses.users_by_secret(load_config(paths.config))
     except ConfigError as error:
         # Secrets can be managed while the config is being repaired.
         echo(error.message, err=True, color="yellow")
         return {}
-    users: dict[str, list[str]] = {}
-    for server in servers.values():
-        for name in secret_names(server):
-            users.setdefault(name, []).append(server.name)
-    return users

@@ -13,7 +13,6 @@ import click
 from mcpproxy.cli import output
 from mcpproxy.cli.completion import server_names
 from mcpproxy.core.errors import ConfigError, ProxyError
-from mcpproxy.core.names import server_name_from
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json
 
@@ -40,7 +39,7 @@ class _TakesCommand(click.Command):
     help="Keep a variable, or a URL's header, in the keyring. Its value is asked for, or read from stdin.",
 )
 @click.option("--url", metavar="URL", help="Reach a remote server.")
-@click.option("-H", "--header", multiple=True, metavar='"KEY: VALUE"', help="Send a header.")
+@click.option("-H", "--header", "headers", multiple=True, metavar='"KEY: VALUE"', help="Send a header.")
 @click.option("-t", "--transport", type=click.Choice(["stdio", "http", "sse"]), help="Found out if not given.")
 @click.option("--from-json", "snippet", metavar="TEXT", help="A JSON snippet, a file that holds one, or - for stdin.")
 @click.option("--cwd", metavar="DIR", type=click.Path(exists=True, file_okay=False), help="Start it in this folder.")
@@ -61,7 +60,8 @@ def add_server(
     profiles: tuple[str, ...],
     no_check: bool,
     as_json: bool,
-    **flags: Any,
+    scope: str | None,
+    **options: Any,
 ) -> None:
     """Start a server, index its tools and save it.
 
@@ -74,12 +74,18 @@ def add_server(
     mcpproxy add-server --from-json '{"mcpServers": {...}}'
     """
     from mcpproxy.admin import servers
+    from mcpproxy.admin.new_server import BadOptions, NewServer, refer_to_secrets, tables_for
     from mcpproxy.stores.config.load import load_config, server_from
 
-    if flags["scope"] not in (None, "user"):
+    if scope not in (None, "user"):
         raise click.UsageError("mcpproxy has profiles in place of scopes. Use --profile P, or leave --scope out.")
     paths = Paths.find()
-    tables = _tables(name, command, snippet, secret, flags)
+    text, source = (None, "The JSON") if snippet is None else _snippet(snippet)
+    new = NewServer(name, command, snippet=text, snippet_source=source, secret_keys=secret, **options)
+    try:
+        tables = tables_for(new, Path.cwd())
+    except BadOptions as error:
+        raise click.UsageError(error.message) from error
     if secret and (len(tables) > 1 or snippet == "-"):
         raise click.UsageError("--secret needs a single server, and stdin for itself.")
     for server, table in tables.items():
@@ -87,7 +93,7 @@ def add_server(
         server_from(server, table)
     results, failures = [], []
     for server, table in tables.items():
-        given = _ask_secrets(paths, server, table, secret)
+        given = refer_to_secrets(server, table, _ask_secrets(paths, server, secret))
         try:
             with output.progress(f"Starting {server}"):
                 results.append(servers.add(paths, server, table, given, profiles, check=not no_check))
@@ -140,48 +146,6 @@ def _switch(name: str, enabled: bool) -> None:
     output.echo(f"{name} is {'now' if changed else 'already'} {'enabled' if enabled else 'disabled'}.")
 
 
-def _tables(
-    name: str | None, command: Sequence[str], snippet: str | None, secret: Sequence[str], flags: Json
-) -> dict[str, Json]:
-    from mcpproxy.clients import pasted
-    from mcpproxy.clients.entries import read_entry
-    from mcpproxy.clients.proxy_entry import recognize
-    from mcpproxy.clients.scopes import Unmovable
-    from mcpproxy.clients.variables import Dialect
-
-    if sum(map(bool, (command, flags["url"], snippet is not None))) != 1 or (name is None and snippet is None):
-        raise click.UsageError("Give NAME and one of: -- COMMAND..., --url URL, or --from-json TEXT.")
-    single = command[0] if len(command) == 1 else ""
-    if snippet is not None or single.lstrip().startswith("{"):
-        text, source = _snippet(single or str(snippet))
-        entries = pasted.snippet_entries(text, name, source)
-    elif flags["url"] or re.match(r"https?://", single):
-        entries = {str(name): {"url": flags["url"] or single}}
-    else:
-        entries = {str(name): pasted.command_entry(command)}
-    tables: dict[str, Json] = {}
-    for key, given in entries.items():
-        server = key if name else server_name_from(key)
-        raw = pasted.with_inputs(given, server, secret)
-        try:
-            if (known := recognize(raw, {})) and known.ours:
-                raise Unmovable("it is mcpproxy itself")
-            entry = read_entry(raw, Dialect(None, Path.home(), Path.cwd() if "${workspace" in str(raw) else None))
-        except Unmovable as reason:
-            raise ConfigError(f"'{key}' cannot be added: {reason}. Change that, and try again.") from reason
-        limits = entry.limits
-        rules = {"allow": limits.allow, "deny": limits.deny or None, "confirm": limits.confirm or None}
-        table = (
-            entry.table
-            | {k: list(v) for k, v in rules.items() if v is not None}
-            | ({"enabled": False} if limits.off else {})
-        )
-        if server in tables:
-            raise ConfigError(f"Two servers would both be named '{server}'. Rename one.")
-        tables[server] = _with_flags(table, flags)
-    return tables
-
-
 def _snippet(value: str) -> tuple[str, str]:
     from mcpproxy.core.files import decode, read_text
 
@@ -194,38 +158,10 @@ def _snippet(value: str) -> tuple[str, str]:
     return value, "The JSON"
 
 
-def _with_flags(table: Json, flags: Json) -> Json:
-    from mcpproxy.clients.pasted import anchored
-
-    remote = "url" in table
-    if flags["transport"] and (flags["transport"] != "stdio") != remote:
-        raise click.UsageError(f"--transport {flags['transport']} needs {'a command' if remote else 'a URL'}.")
-    if flags["env" if remote else "header"]:
-        raise click.UsageError("-e is for a command, and -H for a URL.")
-    extra = {
-        "env": table.get("env", {}) | _pairs(flags["env"], "=", "-e KEY=VALUE"),
-        "headers": table.get("headers", {}) | _pairs(flags["header"], ":", '-H "KEY: VALUE"'),
-        "transport": remote and flags["transport"],
-        "cwd": flags["cwd"] and str(Path(flags["cwd"]).absolute()),
-        "description": flags["description"],
-        "oauth": flags["client_id"] and table.get("oauth", {}) | {"client_id": flags["client_id"]},
-        "start_timeout_seconds": flags["timeout"],
-    }
-    return anchored(table | {key: value for key, value in extra.items() if value}, Path.cwd())
-
-
-def _pairs(texts: Sequence[str], separator: str, form: str) -> dict[str, str]:
-    parts = [text.partition(separator) for text in texts]
-    if not all(key.strip() and found for key, found, _ in parts):
-        raise click.UsageError(f"Write it as {form}.")
-    return {key.strip(): value.strip() if separator == ":" else value for key, _, value in parts}
-
-
-def _ask_secrets(paths: Paths, server: str, table: Json, keys: Sequence[str]) -> dict[str, str]:
-    """Read each value, and make `table` refer to it. With several keys, stdin has one value a line."""
-    from mcpproxy.admin.staged_secrets import reference
+def _ask_secrets(paths: Paths, server: str, keys: Sequence[str]) -> dict[str, str]:
+    """Read each key's value. With several keys, stdin has one value a line."""
     from mcpproxy.core.files import decode
-    from mcpproxy.stores.secrets import Secrets, check_name, check_value
+    from mcpproxy.stores.secrets import Secrets, check_name
 
     if not keys:
         return {}
@@ -243,15 +179,7 @@ def _ask_secrets(paths: Paths, server: str, table: Json, keys: Sequence[str]) ->
         values = text.splitlines() if len(keys) > 1 else [text]
         if len(values) != len(keys):
             raise ConfigError(f"stdin must hold {len(keys)} lines, one for each --secret. Nothing was stored.")
-    given = {}
-    for key, value in zip(keys, values, strict=True):
-        name = f"{server}/{key}"
-        check_value(name, value)
-        given[name] = value
-        if reference(name) not in str(table):
-            scheme = "Bearer " if "url" in table and key.lower() == "authorization" and " " not in value else ""
-            table.setdefault("headers" if "url" in table else "env", {})[key] = scheme + reference(name)
-    return given
+    return dict(zip(keys, values, strict=True))
 
 
 def _report(results: Sequence[Added], ranked: bool, as_json: bool) -> None:

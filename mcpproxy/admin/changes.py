@@ -1,0 +1,60 @@
+"""Tools that differ from their pins: listing them, accepting them, and holding them until then."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.names import did_you_mean
+from mcpproxy.core.paths import Paths
+from mcpproxy.stores.catalogs import CatalogStore
+from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.pins import Pins, ToolChange
+
+
+@dataclass(frozen=True)
+class ListedChange:
+    """A changed tool, and whether it is held back until the change is accepted."""
+
+    app: str
+    change: ToolChange
+    held: bool
+
+
+def list_changes(paths: Paths, app: str | None = None) -> list[ListedChange]:
+    config, pins = load_config(paths.config), Pins(paths)
+    found = []
+    for server in [config.server(app)] if app else config.servers.values():
+        # `setup` and `login` cache catalogs that no proxy has compared yet.
+        if catalog := CatalogStore(paths).load(server):
+            pins.observe(server.name, catalog.tools)
+        found += [ListedChange(server.name, change, server.hold_changed_tools) for change in pins.changes(server.name)]
+    return found
+
+
+def choose(paths: Paths, app: str, tools: Sequence[str]) -> list[ListedChange]:
+    """The changes of these tools, by own or full name, or with none all of the app's."""
+    found = list_changes(paths, app)
+    known = {name for listed in found for name in _names(listed)}
+    for name in tools:
+        if name not in known:
+            raise ProxyError(f"{app} has no changed tool {name}.{did_you_mean(name, known)} See: mcpproxy changes")
+    return [listed for listed in found if not tools or _names(listed) & set(tools)]
+
+
+def accept(paths: Paths, app: str, shown: Sequence[ListedChange]) -> None:
+    """Pin the definitions that the person was shown."""
+    Pins(paths).accept(app, [listed.change for listed in shown])
+
+
+def set_hold(paths: Paths, app: str, hold: bool) -> None:
+    from mcpproxy.stores.config.edit import edit_config
+
+    with edit_config(paths.config) as editor:
+        editor.config.server(app)
+        editor.set("servers", app, "hold_changed_tools", hold or None)
+
+
+def _names(listed: ListedChange) -> set[str]:
+    return {listed.change.tool.name, listed.change.tool.full_name}
