@@ -250,7 +250,7 @@ def _not_found(machine: Machine, client: str) -> None:
 
 
 def _print_entry(machine: Machine, client: str | None, as_json: bool) -> None:
-    import tomlkit
+    import tomli_w
 
     from mcpproxy.clients import locations, proxy_entry
 
@@ -262,7 +262,7 @@ def _print_entry(machine: Machine, client: str | None, as_json: bool) -> None:
         return
     if client != "claude-code":
         output.echo(f"For {CLIENTS[shown]}, merge this into {locations.user_files(shown, machine)[0]}:", bold=True)
-        output.echo(tomlkit.dumps(config) if shown == "codex" else json.dumps(config, indent=2, ensure_ascii=False))
+        output.echo(tomli_w.dumps(config) if shown == "codex" else json.dumps(config, indent=2, ensure_ascii=False))
     if client in (None, "claude-code"):
         variables = [word for key, value in entry.get("env", {}).items() for word in ("-e", f"{key}={value}")]
         words = [

@@ -1,4 +1,6 @@
 import codecs
+import traceback
+from typing import get_args, get_type_hints
 
 import pytest
 import tomlkit
@@ -9,6 +11,7 @@ from mcpproxy.core.errors import AppUnavailable, ConfigError
 from mcpproxy.core.names import is_server_name, listed_name, server_name_from
 from mcpproxy.stores.config.expand import escape, expand, secret_names
 from mcpproxy.stores.config.load import MAX_CONFIG_BYTES, load_config, parse_config
+from mcpproxy.stores.config.model import GatewayConfig, ProfileConfig, ServerConfig
 
 CLEAN = """version = 1
 [gateway]
@@ -53,6 +56,18 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
         (SERVER + 'deny = "x"', "servers.a.deny must be a list"),
         (SERVER + 'confirm = ["@write"]', "@destructive and @writes"),
         (SERVER + 'enabled = "false"', "true or false"),
+        (SERVER + "enabled = 0", "true or false"),
+        (SERVER + 'name = "b"', "unknown key 'name'"),
+        (SERVER + "args = [1.5]", "each item of servers.a.args must be text"),
+        (SERVER + 'args = { a = "b" }', "servers.a.args must be a list"),
+        (SERVER + "env = { A = [] }", "servers.a.env.A must be text"),
+        (SERVER + 'oauth = "x"', "such as [servers.a.oauth]"),
+        (SERVER + "oauth = { scope = [] }", "unknown key 'scope' in servers.a.oauth. Did you mean 'scopes'?"),
+        (SERVER + 'oauth = { callback_port = "80" }', "a whole number"),
+        (SERVER + 'call_timeout_seconds = "9"', "a number, without quotes"),
+        (SERVER + "call_timeout_seconds = true", "a number, without quotes"),
+        ('[[hooks]]\nevent = "access"\ncommand = []', "hooks[1].command must be a list"),
+        ('[[hooks]]\nevent = "access"\ncomand = ["x"]', "Did you mean 'command'?"),
         (SERVER + "call_timeout_seconds = 0", "above 0"),
         (SERVER + "idle_stop_seconds = nan", "from 0 up"),
         (SERVER + 'url = "https://example.com"', "not both"),
@@ -81,6 +96,25 @@ def test_a_bad_config_names_the_file_the_place_and_the_fix(text, expected):
         parse_config(text, "my.toml")
     assert raised.value.message.startswith("my.toml: ")
     assert expected in raised.value.message
+
+
+@pytest.mark.parametrize("key", ["args", "env", "oauth", "enabled", "transport", "deny", "idle_stop_seconds", "token"])
+def test_a_refusal_never_repeats_the_value(key):
+    with pytest.raises(ConfigError) as raised:
+        parse_config(f'{SERVER}{key} = "' + "hunter" + '2"')
+    assert key in raised.value.message
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("kind", "head"), [(GatewayConfig, "[gateway]\n"), (ServerConfig, SERVER), (ProfileConfig, "[profiles.p]\n")]
+)
+def test_no_flag_or_number_takes_text(kind, head):
+    keys = [key for key, hint in get_type_hints(kind).items() if {hint, *get_args(hint)} & {bool, int, float}]
+    assert keys
+    for key in keys:
+        with pytest.raises(ConfigError, match="without quotes"):
+            parse_config(f'{head}{key} = "1"')
 
 
 @pytest.mark.parametrize(

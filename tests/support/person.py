@@ -3,7 +3,7 @@
 import json
 import sys
 
-import tomlkit
+import tomli_w
 from click.testing import CliRunner
 
 from mcpproxy.cli.main import cli
@@ -48,7 +48,7 @@ class Person:
     def write(self, path, data):
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(data, dict):
-            data = tomlkit.dumps(data) if path.suffix == ".toml" else json.dumps(data, indent=2)
+            data = tomli_w.dumps(data) if path.suffix == ".toml" else json.dumps(data, indent=2)
         path.write_bytes(data.encode() if isinstance(data, str) else data)
         return path
 

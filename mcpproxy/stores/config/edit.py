@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 import tomlkit
 
 from mcpproxy.core.errors import ConfigError
@@ -15,6 +16,8 @@ from mcpproxy.core.files import locked, write_atomic
 from mcpproxy.stores.config.load import parse_config, read_config_file
 from mcpproxy.stores.config.model import VERSION, Config
 
+NEW_CONFIG = {"version": VERSION}
+"""What a config holds before its first edit."""
 _KEY_PART = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[\w-]+"""
 _HEAD = re.compile(rf"[ \t]*(\[*)[ \t]*((?:{_KEY_PART})(?:[ \t]*\.[ \t]*(?:{_KEY_PART}))*)")
 _TOKEN = re.compile(rf"""\"{{3}}(?:\\[\s\S]|[^\\])*?"{{3,5}}|'{{3}}[\s\S]*?'{{3,5}}|{_KEY_PART}|#.*|[\[\]{{}}\n]|\Z""")
@@ -25,7 +28,7 @@ class ConfigEditor:
 
     def __init__(self, text: str, source: Path) -> None:
         self.config: Config = parse_config(text, source)
-        self.document: Any = tomlkit.parse(text if text.strip() else f"version = {VERSION}\n")
+        self.document: Any = tomlkit.parse(text if text.strip() else tomli_w.dumps(NEW_CONFIG))
 
     def add(self, section: str, name: str, values: Mapping[str, object]) -> None:
         """Add a table right after its siblings, above any comment that introduces what follows them."""

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-import math
+import functools
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.files import TextFile, read_text
 from mcpproxy.core.names import SERVER_NAME_RULE, did_you_mean, is_server_name, server_name_from
 from mcpproxy.core.types import Json
 from mcpproxy.stores.config.model import (
-    MARKS,
     TIMES,
     VERSION,
     Config,
     GatewayConfig,
     HookConfig,
-    OAuthConfig,
     ProfileConfig,
     ServerConfig,
 )
@@ -35,7 +36,23 @@ _OTHER_CLIENTS_KEYS = {
     "disabled_tools": "deny",
     "enabled_tools": "allow",
 }
-T = TypeVar("T", GatewayConfig, OAuthConfig, ServerConfig, ProfileConfig, HookConfig)
+_UNKNOWN_KEY = "unexpected_keyword_argument"
+_A_LIST = 'a list of texts, such as ["a", "b"]'
+_A_TABLE = "a table, such as [{place}] with its keys on the lines below"
+# What a key must be, by the type of pydantic's error.
+_EXPECTED = {
+    "bool_type": "true or false, without quotes",
+    "string_type": 'text in "quotes"',
+    "int_type": "a whole number, without quotes",
+    "float_type": "a number, without quotes",
+    "greater_than": "a number above {gt:g}",
+    "greater_than_equal": "a number from {ge:g} up",
+    "tuple_type": _A_LIST,
+    "too_short": _A_LIST,
+    "dict_type": _A_TABLE,
+    "dataclass_type": _A_TABLE,
+}
+T = TypeVar("T")
 
 
 def read_config_file(path: Path) -> TextFile:
@@ -121,7 +138,9 @@ def _config(data: Json) -> Config:
         raise ConfigError(f"version must be a whole number, without quotes: version = {VERSION}")
     if version != VERSION:
         raise ConfigError(f"version is {version!r}, and this mcpproxy reads version {VERSION}. Upgrade mcpproxy.")
-    _reject_unknown(data, ["version", "gateway", "servers", "profiles", "hooks"], "the top level")
+    known = ["version", *_keys(Config)]
+    if unknown := [key for key in data if key not in known]:
+        raise _unknown_key(unknown[0], known, "the top level")
     gateway = _record(GatewayConfig, data.get("gateway", {}), "gateway")
     servers = _table(data.get("servers", {}), "servers")
     profiles = _table(data.get("profiles", {}), "profiles")
@@ -138,69 +157,51 @@ def _config(data: Json) -> Config:
 
 def _table(value: object, where: str) -> Json:
     if not isinstance(value, dict):
-        raise ConfigError(f"{where} must be a table, such as [{where}] with its keys on the lines below.")
+        raise ConfigError(f"{where} must be {_A_TABLE.format(place=where)}.")
     return value
 
 
-def _reject_unknown(table: Json, known: list[str], where: str) -> None:
-    for key in table:
-        if key not in known:
-            advice = did_you_mean(_OTHER_CLIENTS_KEYS.get(key, key), known) or f" The keys there: {', '.join(known)}."
-            raise ConfigError(f"unknown key '{key}' in {where}.{advice}")
+def _unknown_key(key: str, known: list[str], where: str) -> ConfigError:
+    advice = did_you_mean(_OTHER_CLIENTS_KEYS.get(key, key), known) or f" The keys there: {', '.join(known)}."
+    return ConfigError(f"unknown key '{key}' in {where}.{advice}")
+
+
+@functools.cache
+def _validator(kind: type[T]) -> TypeAdapter[T]:
+    """Built on first use, so a config without hooks or profiles does not pay for their schemas at each start."""
+    return TypeAdapter(kind)
+
+
+def _keys(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.name != "name"]
 
 
 def _record(kind: type[T], value: object, where: str, **given: Any) -> T:
     table = _table(value, where)
-    fields = {field.name: field for field in dataclasses.fields(kind) if field.name not in given}
-    _reject_unknown(table, list(fields), where)
-    for name, field in fields.items():
-        if name in table:
-            given[name] = _value(str(field.type).removesuffix(" | None"), table[name], f"{where}.{name}")
-        elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
-            raise ConfigError(f"{where} lacks the key '{name}'. Add it.")
-    return kind(**given)
+    if "name" in table:
+        raise _unknown_key("name", _keys(kind), where)
+    try:
+        return _validator(kind).validate_python({**table, **given})
+    except ValidationError as error:
+        problems = error.errors(include_input=False)
+    # A misspelled key explains a missing one, so it is reported first. Pydantic's error is dropped: it shows values.
+    raise _explain(kind, min(problems, key=lambda problem: problem["type"] != _UNKNOWN_KEY), where)
 
 
-def _value(kind: str, value: Any, where: str) -> object:
-    """Check a value against its field's annotation. No message repeats a value, which may be a secret."""
-    if kind == "OAuthConfig":
-        return _record(OAuthConfig, value, where)
-    if kind == "dict[str, str]":
-        return {key: _text(item, f"{where}.{key}") for key, item in _table(value, where).items()}
-    if kind == "tuple[str, ...]":
-        return _texts(value, where)
-    if kind.startswith("Literal"):
-        choices = re.findall(r"\w+", kind)[1:]
-        valid, expected = value in choices, "one of " + ", ".join(f'"{choice}"' for choice in choices)
-    elif kind == "bool":
-        valid, expected = isinstance(value, bool), "true or false, without quotes"
-    elif kind == "str":
-        valid, expected = isinstance(value, str), 'text in "quotes"'
-    else:
-        positive = where.endswith("timeout_seconds")
-        number = type(value) is int or (kind == "float" and type(value) is float and not math.isnan(value))
-        valid = number and (value > 0 if positive else value >= 0)
-        expected = f"a {'whole ' * (kind == 'int')}number {'above 0' if positive else 'from 0 up'}, without quotes"
-    if not valid:
-        raise ConfigError(f"{where} must be {expected}.")
-    return value
-
-
-def _text(value: object, where: str) -> str:
-    # People write PORT = 8080 and DEBUG = true, and a program can only get text.
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, str | int):
-        raise ConfigError(f'{where} must be text in "quotes".')
-    return str(value)
-
-
-def _texts(value: object, where: str) -> tuple[str, ...]:
-    if not isinstance(value, list) or (where.endswith(".command") and not value):
-        raise ConfigError(f'{where} must be a list of texts, such as ["a", "b"].')
-    texts = tuple(_text(item, f"each item of {where}") for item in value)
-    if where.endswith((".allow", ".deny", ".confirm", ".tools")):
-        for text in texts:
-            if text.startswith("@") and text not in MARKS:
-                raise ConfigError(f"{where} has '{text}', and the marks are {' and '.join(MARKS)}.")
-    return texts
+def _explain(kind: Any, problem: ErrorDetails, where: str) -> ConfigError:
+    """Say in the file's own terms what is wrong. No message repeats a value, which may be a secret."""
+    *tables, key = [part for part in problem["loc"] if isinstance(part, str)]
+    where, details = ".".join([where, *tables]), problem.get("ctx", {})
+    if problem["type"] == _UNKNOWN_KEY:
+        for table in tables:
+            kind = get_type_hints(kind)[table]
+        return _unknown_key(key, _keys(kind), where)
+    if problem["type"] == "missing":
+        return ConfigError(f"{where} lacks the key '{key}'. Add it.")
+    place = f"{'each item of ' * isinstance(problem['loc'][-1], int)}{where}.{key}"
+    if problem["type"] == "value_error":
+        return ConfigError(f"{place} {details['error']}.")
+    if problem["type"] == "literal_error":
+        return ConfigError(f"{place} must be {details['expected']}.".replace("'", '"'))
+    expected = _EXPECTED.get(problem["type"], "of another kind").format(place=place, **details)
+    return ConfigError(f"{place} must be {expected}.")

@@ -1,4 +1,7 @@
-"""The config as plain data. Each field but `name` is a key of the file, and its annotation is checked on load."""
+"""The config as plain data. Each field but `name` is a key of the file, and its annotation is checked on load.
+
+To add a key, add a field with a default, and one of the annotations in `fields.py`.
+"""
 
 from __future__ import annotations
 
@@ -7,56 +10,76 @@ from typing import Literal
 
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.names import did_you_mean
+from mcpproxy.stores.config.fields import MARKS as MARKS
+from mcpproxy.stores.config.fields import (
+    Command,
+    Count,
+    Flag,
+    RuleList,
+    Seconds,
+    Texts,
+    TextTable,
+    Timeout,
+    checked,
+)
 
 VERSION = 1
 TIMES = ("start_timeout_seconds", "call_timeout_seconds", "idle_stop_seconds")
-MARKS = ("@destructive", "@writes")
 
 
+@checked
 @dataclass(frozen=True)
 class GatewayConfig:
-    recommendation: bool = True
-    join_tools: bool = False
-    start_timeout_seconds: float = 30
-    call_timeout_seconds: float = 300
-    idle_stop_seconds: float = 0
-    max_result_bytes: int = 48_000
-    release_models_seconds: float = 300
-    log_activity: bool = True
-    log_inputs: bool = False
+    """`[gateway]`: the settings of the proxy itself."""
+
+    recommendation: Flag = True
+    join_tools: Flag = False
+    start_timeout_seconds: Timeout = 30
+    call_timeout_seconds: Timeout = 300
+    idle_stop_seconds: Seconds = 0
+    max_result_bytes: Count = 48_000
+    release_models_seconds: Seconds = 300
+    log_activity: Flag = True
+    log_inputs: Flag = False
 
 
+@checked
 @dataclass(frozen=True)
 class OAuthConfig:
+    """`[servers.NAME.oauth]`: what a login needs when the server cannot register a client by itself."""
+
     client_id: str | None = None
     client_secret: str | None = None
     issuer: str | None = None
-    scopes: tuple[str, ...] | None = None
-    callback_port: int = 0
+    scopes: Texts | None = None
+    callback_port: Count = 0
 
 
+@checked
 @dataclass(frozen=True)
 class ServerConfig:
+    """`[servers.NAME]`: how to reach one server, and its own rules."""
+
     name: str
     command: str | None = None
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
+    args: Texts = ()
+    env: TextTable = field(default_factory=dict)
     cwd: str | None = None
     url: str | None = None
-    headers: dict[str, str] = field(default_factory=dict)
+    headers: TextTable = field(default_factory=dict)
     transport: Literal["auto", "http", "sse"] = "auto"
     protocol: Literal["auto", "legacy", "modern"] = "auto"
     oauth: OAuthConfig = OAuthConfig()
-    enabled: bool = True
+    enabled: Flag = True
     description: str = ""
-    mask_secrets: bool = True
-    hold_changed_tools: bool = False
-    start_timeout_seconds: float = GatewayConfig.start_timeout_seconds
-    call_timeout_seconds: float = GatewayConfig.call_timeout_seconds
-    idle_stop_seconds: float = GatewayConfig.idle_stop_seconds
-    allow: tuple[str, ...] | None = None
-    deny: tuple[str, ...] = ()
-    confirm: tuple[str, ...] = ()
+    mask_secrets: Flag = True
+    hold_changed_tools: Flag = False
+    start_timeout_seconds: Timeout = GatewayConfig.start_timeout_seconds
+    call_timeout_seconds: Timeout = GatewayConfig.call_timeout_seconds
+    idle_stop_seconds: Seconds = GatewayConfig.idle_stop_seconds
+    allow: RuleList | None = None
+    deny: RuleList = ()
+    confirm: RuleList = ()
 
     @property
     def launch(self) -> tuple[object, ...]:
@@ -74,29 +97,37 @@ class ServerConfig:
         )
 
 
+@checked
 @dataclass(frozen=True)
 class ProfileConfig:
+    """`[profiles.NAME]`: the servers and rules of one client or project."""
+
     name: str
-    servers: tuple[str, ...] | None = None
-    allow: tuple[str, ...] | None = None
-    deny: tuple[str, ...] = ()
-    confirm: tuple[str, ...] = ()
-    recommendation: bool | None = None
+    servers: Texts | None = None
+    allow: RuleList | None = None
+    deny: RuleList = ()
+    confirm: RuleList = ()
+    recommendation: Flag | None = None
     description: str = ""
     client: str | None = None
     """Set on the profiles that `setup` made for a whole client, which `add-server` joins."""
 
 
+@checked
 @dataclass(frozen=True)
 class HookConfig:
+    """`[[hooks]]`: a program that is asked about tools or calls."""
+
     event: Literal["access", "before_call", "after_call"]
-    command: tuple[str, ...]
-    tools: tuple[str, ...] | None = None
-    timeout_seconds: float = 5
+    command: Command
+    tools: RuleList | None = None
+    timeout_seconds: Timeout = 5
 
 
 @dataclass(frozen=True)
 class Config:
+    """The whole file."""
+
     gateway: GatewayConfig = GatewayConfig()
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     profiles: dict[str, ProfileConfig] = field(default_factory=dict)
