@@ -1,0 +1,13 @@
+BEGIN TRANSACTION;
+CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, event TEXT NOT NULL);
+INSERT INTO "events" VALUES(1,1.79820448395963120458e+09,'{"client": "test", "tool": "work__whoami", "server": "work", "outcome": "needs_authorization", "ms": 1613.7, "input_names": [], "time": 1798204483.9596312, "kind": "call", "session": "510933b0"}');
+INSERT INTO "events" VALUES(2,1.79820448475441050533e+09,'{"client": "test", "query_id": "q_8a502b47", "tasks": ["erase a note"], "tools": ["notes__erase_note", "notes__erase_all", "notes__env", "work__whoami", "work__admin"], "match": ["good"], "ms": 327.2, "reply_bytes": 613, "catalog_bytes": 451, "listed_bytes": 1899, "time": 1798204484.7544105, "kind": "search", "session": "510933b0"}');
+INSERT INTO "events" VALUES(3,1.79820448496751546857e+09,'{"client": "test", "tool": "notes__erase_note", "decision": "approved", "reason": "always", "time": 1798204484.9675155, "kind": "decision", "session": "510933b0"}');
+INSERT INTO "events" VALUES(4,1.79820448497008061406e+09,'{"client": "test", "tool": "notes__erase_note", "server": "notes", "outcome": "ok", "ms": 206.2, "input_names": [], "time": 1798204484.9700806, "kind": "call", "session": "510933b0"}');
+INSERT INTO "events" VALUES(5,1.79820448506758642196e+09,'{"client": "test", "tool": "ledger__add_entry", "server": "ledger", "outcome": "ok", "ms": 96.5, "input_names": [], "time": 1798204485.0675864, "kind": "call", "session": "510933b0"}');
+INSERT INTO "events" VALUES(6,1.79820448507766151432e+09,'{"client": "test", "tool": "work__whoami", "server": "work", "outcome": "ok", "ms": 9.3, "input_names": [], "time": 1798204485.0776615, "kind": "call", "session": "510933b0"}');
+INSERT INTO "events" VALUES(7,1.79820448737108564375e+09,'{"client": "terminal", "server": "ledger", "tools": ["ledger__pay_out"], "time": 1798204487.3710856, "kind": "change", "session": "cd807beb"}');
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('events',7);
+COMMIT;
+PRAGMA user_version = 1;
