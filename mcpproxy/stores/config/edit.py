@@ -45,15 +45,12 @@ class ConfigEditor:
 
     def set(self, section: str, name: str, key: str, value: object) -> None:
         """Set one key; None removes it."""
-        table = self.document[section][name]
-        if value is None:
-            table.pop(key, None)
-        elif isinstance(value, Mapping):
-            table[key] = _inline(value)
-        elif isinstance(value, list | tuple) and key in table:
-            _update_list(table[key], list(value))
-        else:
-            table[key] = list(value) if isinstance(value, tuple) else value
+        _set(self.document[section][name], key, value)
+
+    def set_gateway(self, key: str, value: object) -> None:
+        """Set one key of `[gateway]`; None removes it."""
+        if "gateway" in self.document or value is not None:
+            _set(self.document.setdefault("gateway", tomlkit.table()), key, value)
 
     def remove(self, section: str, name: str) -> None:
         """Remove a table. Comment lines above it and at its end stay, since they may describe its neighbours."""
@@ -89,6 +86,17 @@ def edit_config(path: Path) -> Iterator[ConfigEditor]:
                 write_atomic(path, file.encode(text))
             except OSError as error:
                 raise ConfigError(f"{path} cannot be written, and is unchanged: {error.strerror}.") from error
+
+
+def _set(table: Any, key: str, value: object) -> None:
+    if value is None:
+        table.pop(key, None)
+    elif isinstance(value, Mapping):
+        table[key] = _inline(value)
+    elif isinstance(value, list | tuple) and key in table:
+        _update_list(table[key], list(value))
+    else:
+        table[key] = list(value) if isinstance(value, tuple) else value
 
 
 def _inline(values: Mapping[str, object]) -> Any:

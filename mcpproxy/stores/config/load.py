@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import re
 import tomllib
 from pathlib import Path
@@ -53,6 +52,7 @@ _EXPECTED = {
     "dataclass_type": _A_TABLE,
 }
 T = TypeVar("T")
+_validators: dict[type, TypeAdapter[Any]] = {}
 
 
 def read_config_file(path: Path) -> TextFile:
@@ -166,10 +166,11 @@ def _unknown_key(key: str, known: list[str], where: str) -> ConfigError:
     return ConfigError(f"unknown key '{key}' in {where}.{advice}")
 
 
-@functools.cache
 def _validator(kind: type[T]) -> TypeAdapter[T]:
     """Built on first use, so a config without hooks or profiles does not pay for their schemas at each start."""
-    return TypeAdapter(kind)
+    if kind not in _validators:
+        _validators[kind] = TypeAdapter(kind)
+    return _validators[kind]
 
 
 def _keys(kind: Any) -> list[str]:
