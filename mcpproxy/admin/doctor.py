@@ -102,7 +102,7 @@ def _keyring(paths: Paths, servers: Sequence[ServerConfig]) -> Finding:
 
 
 def _servers(paths: Paths, config: Config, start: bool) -> Iterator[Finding]:
-    from mcpproxy.runtime import check_servers
+    from mcpproxy.admin.terminal import check_servers
 
     outcomes = check_servers(paths, [server for server in config.servers.values() if server.enabled]) if start else {}
     for name in config.servers:

@@ -89,7 +89,7 @@ def add(
 
 
 def _start(paths: Paths, server: ServerConfig, added: Added) -> None:
-    from mcpproxy.runtime import check_server
+    from mcpproxy.admin.terminal import check_server
 
     try:
         added.catalog = check_server(paths, server)

@@ -69,7 +69,7 @@ def _tools(source: Path, paths: Paths, profile: str | None) -> list[Tool]:
         if profile:
             raise click.UsageError(f"--profile is for your own servers, and {source} has its own tools.jsonl.")
         return read_tools(source / "tools.jsonl")
-    from mcpproxy.runtime import visible_tools
+    from mcpproxy.admin.terminal import visible_tools
 
     if tools := visible_tools(paths, profile):
         return tools

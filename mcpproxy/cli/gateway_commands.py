@@ -15,7 +15,8 @@ from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, Tool, compact
 
 if TYPE_CHECKING:
-    from mcpproxy.runtime import App
+    from mcpproxy.gateway.replies import AppsReply, ListedTool, SelectReply, TaskReply
+    from mcpproxy.runtime import Connection
 
 profile_option = click.option("--profile", metavar="P", help="See what this profile sees.")
 _MATCH_COLORS = {"good": "green", "weak": "yellow", "none": "red"}
@@ -26,10 +27,10 @@ _MATCH_COLORS = {"good": "green", "weak": "yellow", "none": "red"}
 @json_option
 def apps(profile: str | None, as_json: bool) -> None:
     """List the servers, with their state and number of tools."""
+    from mcpproxy.admin.terminal import run_command
     from mcpproxy.gateway.apps import list_apps
-    from mcpproxy.runtime import run_command
 
-    reply = run_command(Paths.find(), lambda app: list_apps(app.context, {}), profile)
+    reply = run_command(Paths.find(), lambda connection: list_apps(connection.context), profile)
     if as_json:
         print_json(reply)
         return
@@ -45,21 +46,27 @@ def apps(profile: str | None, as_json: bool) -> None:
 @json_option
 def tools(app_name: str | None, profile: str | None, as_json: bool) -> None:
     """List the tools of one server, or of all."""
-    from mcpproxy.gateway.apps import list_apps
-    from mcpproxy.runtime import run_command
+    from mcpproxy.admin.terminal import run_command
+    from mcpproxy.gateway.apps import list_app_tools
 
-    async def work(app: App) -> Json:
-        if not app_name:
-            await app.context.await_catalogs()
-        reply: Json = {"tools": [], "next_cursor": None}
-        for name in [app_name] if app_name else list(app.pool.servers):
-            page: Json = {}
-            while not page or page["next_cursor"]:
-                page = await list_apps(app.context, {"app": name, "cursor": page.get("next_cursor")})
-                reply |= {**(page if app_name else {}), "tools": reply["tools"] + page["tools"]}
-            if page.get("detail") and not as_json:
-                echo(f"{name}: {page['detail']}", err=True)
-        if problem := app.settings.hooks.access_problem:
+    async def all_pages(connection: Connection, name: str) -> AppToolsReply:
+        reply = await list_app_tools(connection.context, name)
+        while reply["next_cursor"]:
+            page = await list_app_tools(connection.context, name, reply["next_cursor"])
+            reply["tools"] += page["tools"]
+            reply["next_cursor"] = page["next_cursor"]
+        if reply.get("detail") and not as_json:
+            echo(f"{name}: {reply['detail']}", err=True)
+        return reply
+
+    async def work(connection: Connection) -> AppToolsReply:
+        if app_name:
+            reply = await all_pages(connection, app_name)
+        else:
+            await connection.context.await_catalogs()
+            each = [await all_pages(connection, name) for name in connection.pool.servers]
+            reply = {"tools": [tool for app in each for tool in app["tools"]], "next_cursor": None}
+        if problem := connection.settings.hooks.access_problem:
             echo(problem, err=True, color="yellow")
         return reply
 
@@ -81,8 +88,8 @@ def search(
     tasks: tuple[str, ...], limit: int | None, app_name: str | None, explain: bool, profile: str | None, as_json: bool
 ) -> None:
     """Find the tools that fit each task. Put each task in quotes."""
+    from mcpproxy.admin.terminal import run_command
     from mcpproxy.gateway.select_reply import check_request
-    from mcpproxy.runtime import run_command
 
     arguments = {"tasks": list(tasks), "limit": limit, "app": app_name}
     try:
@@ -90,7 +97,9 @@ def search(
     except InvalidRequest as error:
         raise click.UsageError(error.message) from error
 
-    reply = run_command(Paths.find(), lambda app: app.selector.select(arguments, explain=explain), profile)
+    reply = run_command(
+        Paths.find(), lambda connection: connection.selector.select(arguments, explain=explain), profile
+    )
     if as_json:
         print_json(reply)
         return
@@ -99,7 +108,7 @@ def search(
         stages = list(dict.fromkeys(stage for tool in result["tools"] for stage in tool.get("scores", ())))
         if result["tools"]:
             table(("TOOL", *map(str.upper, stages), "DESCRIPTION"), [_row(tool, stages) for tool in result["tools"]])
-        if result["match"] != "good" or "app" in result.get("note", "").lower():
+        if result["match"] != "good" or result.get("unavailable"):
             _note(result)
     _note(reply)
 
@@ -114,13 +123,13 @@ def call(name: str, inputs: str | None, profile: str | None, as_json: bool) -> N
 
     The result is printed whole, however large.
     """
+    from mcpproxy.admin.terminal import run_command
     from mcpproxy.protocol.client import Caller
-    from mcpproxy.runtime import run_command
 
     arguments = {"name": name, "inputs": _parse_inputs(inputs)}
     result = run_command(
         Paths.find(),
-        lambda app: app.tools.use(arguments, Caller(app.context.client), whole=True),
+        lambda connection: connection.tools.use(arguments, Caller(connection.context.client), whole=True),
         profile,
         calling=True,
     )
@@ -139,22 +148,22 @@ def call(name: str, inputs: str | None, profile: str | None, as_json: bool) -> N
 @json_option
 def index(as_json: bool) -> None:
     """List every server's tools again, and embed those that are new."""
-    from mcpproxy.runtime import run_command
+    from mcpproxy.admin.terminal import run_command
     from mcpproxy.search.models import install
 
     paths = Paths.find()
 
-    async def work(app: App) -> list[Json]:
+    async def work(connection: Connection) -> list[Json]:
         done: list[str] = []
         with progress("Listing tools") as report:
 
             def listed(name: str) -> None:
                 done.append(name)
-                report(len(done), len(app.pool.servers))
+                report(len(done), len(connection.pool.servers))
 
-            outcomes = await app.relist(listed)
+            outcomes = await connection.pool.list_now(listed)
         with progress("Embedding tools") as report:
-            await app.selector.embed_all(report)
+            await connection.selector.embed_all(report)
         return [
             {"name": name, "error": outcome.message, "stderr": outcome.extra.get("stderr", "")}
             if isinstance(outcome, ProxyError)
@@ -176,14 +185,14 @@ def index(as_json: bool) -> None:
         sys.exit(1)
 
 
-def _note(reply: Json) -> None:
+def _note(reply: AppsReply | SelectReply | TaskReply) -> None:
     if reply.get("note"):
         echo(reply["note"], color="yellow")
 
 
-def _row(tool: Json, stages: list[str]) -> list[str]:
+def _row(tool: ListedTool, stages: list[str]) -> list[str]:
     scores = [f"{tool['scores'][stage]:.3f}" if stage in tool["scores"] else "-" for stage in stages]
-    return [tool["name"], *scores, Tool("", tool).summary(50 if stages else 80)]
+    return [tool["name"], *scores, Tool("", dict(tool)).summary(50 if stages else 80)]
 
 
 def _parse_inputs(text: str | None) -> object:

@@ -25,9 +25,9 @@ def login(app: str, no_browser: bool, paste: bool) -> None:
     """Log in to a remote server with OAuth."""
     import anyio
 
+    from mcpproxy.admin.terminal import check_server, embed_catalogs
     from mcpproxy.core.masking import Masker
     from mcpproxy.pages.open_pages import Pages
-    from mcpproxy.runtime import check_server, embed_catalogs
     from mcpproxy.upstream.credentials import Credentials, uses_oauth
 
     paths = Paths.find()

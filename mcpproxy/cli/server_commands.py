@@ -133,7 +133,7 @@ def disable(name: str) -> None:
 
 def index_tools(paths: Paths) -> bool:
     """Embed what is new, under a progress bar. Returns whether the models are there to do it."""
-    from mcpproxy.runtime import embed_catalogs
+    from mcpproxy.admin.terminal import embed_catalogs
 
     with output.progress("Indexing tools") as report:
         return embed_catalogs(paths, report)

@@ -1,1 +1,1 @@
-"""What a connection may find and do. Every tool call goes through `use.ToolUse.call`."""
+"""What a connection may find and do. Every tool call goes through `call.CallPath`."""

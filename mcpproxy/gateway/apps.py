@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from mcpproxy.core.errors import InvalidRequest, NeedsAuthorization, ProxyError
-from mcpproxy.core.types import Json
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.definitions import listing_size
-from mcpproxy.upstream.server import Upstream
+from mcpproxy.gateway.replies import AppsReply, AppSummary, AppToolsReply
 
 PAGE_TOOLS = 200
 # About what one search adds to a conversation.
@@ -14,16 +13,13 @@ SEARCH_BYTES = 3000
 NO_APPS = "No apps are set up. The user can run `mcpproxy setup` or `mcpproxy add-server` in a terminal."
 
 
-async def list_apps(context: Context, arguments: Json) -> Json:
-    if arguments.get("app"):
-        context.settings.require()
-        return await _registry(context, context.app(arguments["app"]), arguments.get("cursor"))
+async def list_apps(context: Context) -> AppsReply:
     await context.await_catalogs()
     views = await context.visibility.each()
-    apps = []
+    apps: list[AppSummary] = []
     for name, view in views.items():
         upstream = context.pool.servers[name]
-        status, detail = context.status(upstream)
+        status, detail = context.pool.status(upstream)
         if status == "needs_authorization" and not context.client.terminal:
             detail += " (Or call list_apps with this `app`, which gives a link for the user where a page can help.)"
         if view.held:
@@ -39,7 +35,7 @@ async def list_apps(context: Context, arguments: Json) -> Json:
                 "detail": detail.strip(),
             }
         )
-    reply: Json = {"apps": apps}
+    reply: AppsReply = {"apps": apps}
     settings = context.settings
     if settings.problem:
         reply["config_error"] = settings.problem
@@ -57,14 +53,16 @@ async def list_apps(context: Context, arguments: Json) -> Json:
     return reply
 
 
-async def _registry(context: Context, upstream: Upstream, cursor: object) -> Json:
+async def list_app_tools(context: Context, app: object, cursor: object = None) -> AppToolsReply:
+    context.settings.require()
+    upstream = context.app(app)
     if cursor and not (str(cursor).isdecimal() and len(str(cursor)) < 10):
         raise InvalidRequest("`cursor` must be the next_cursor of an earlier reply, or left out.")
     await context.await_catalogs(upstream)
     tools = (await context.visibility.of(upstream)).tools
     start = int(str(cursor or 0))
     end = start + PAGE_TOOLS
-    reply: Json = {
+    reply: AppToolsReply = {
         "tools": [{"name": tool.full_name, "description": tool.summary()} for tool in tools[start:end]],
         "next_cursor": str(end) if end < len(tools) else None,
     }
@@ -72,14 +70,16 @@ async def _registry(context: Context, upstream: Upstream, cursor: object) -> Jso
         reply["instructions"] = instructions
     if context.settings.hooks.access_problem:
         reply["note"] = context.settings.hooks.access_problem
-    status, detail = context.status(upstream)
+    status, detail = context.pool.status(upstream)
     if status not in ("ready", "idle") or detail:
-        reply |= {"status": status, "detail": detail}
+        reply["status"], reply["detail"] = status, detail
     if status == "needs_authorization" and not context.client.terminal:
         # An app that was never listed has no tool whose call could yield the link.
         try:
-            linked = await upstream.services.connector.credentials.link(upstream.config, NeedsAuthorization(detail))
-            reply |= {"detail": linked.message, **linked.extra}
+            linked = await upstream.authorization_link(NeedsAuthorization(detail))
+            reply["detail"] = linked.message
+            if "url" in linked.extra:
+                reply["url"] = linked.extra["url"]
         except ProxyError as error:
             reply["detail"] = f"{detail} {error.message}"
     return reply

@@ -11,8 +11,8 @@ from functools import partial
 import anyio.to_thread
 
 from mcpproxy.core.errors import Blocked, Declined, NeedsApproval, ProxyError
-from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, Tool
+from mcpproxy.core.workspace import Workspace
 from mcpproxy.pages import open_pages as web
 from mcpproxy.protocol.client import Caller, ClientRefused
 from mcpproxy.stores.approvals import Answer, ApprovalRequest, Approvals
@@ -42,15 +42,17 @@ _ANSWERS: dict[str, tuple[Answer, str, str]] = {
 
 
 class Consent:
-    def __init__(self, paths: Paths, pages: web.Pages) -> None:
-        self._approvals = Approvals(paths)
-        self._pages = pages
+    """Asks the person behind one connection."""
+
+    def __init__(self, approvals: Approvals, pages: web.Pages, workspace: Workspace) -> None:
+        self._approvals, self._pages, self._workspace = approvals, pages, workspace
         self._showing = threading.Lock()
 
     async def require(self, tool: Tool, inputs: Json, reason: str, caller: Caller) -> str:
         """Returns "once" or "always", as the person approved. Raises NeedsApproval or Declined."""
+        request = ApprovalRequest.of(tool, inputs, reason, caller.client.name, self._workspace.folder)
         try:
-            return await self._require(ApprovalRequest.of(tool, inputs, reason, caller.client.name), caller)
+            return await self._require(request, caller)
         except OSError as error:
             raise Blocked(f"{tool.full_name} needs approval, which could not be recorded: {error}.") from error
 

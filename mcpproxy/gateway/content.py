@@ -13,9 +13,9 @@ from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.names import OWN_NAME, listed_name
 from mcpproxy.core.types import Json
 from mcpproxy.gateway.context import Context
+from mcpproxy.gateway.results import blocks_of
 from mcpproxy.protocol.client import Caller
 from mcpproxy.stores.catalogs import Catalog
-from mcpproxy.upstream.sending import send
 from mcpproxy.upstream.server import Upstream
 
 REMEMBERED_LINKS = 10_000
@@ -24,16 +24,28 @@ _URI_KEY = {"resources": "uri", "templates": "uriTemplate"}
 
 
 class UnknownResource(InvalidRequest):
-    pass
+    """No server has this URI. The legacy era has an error code of its own for that."""
 
 
 class Content:
+    """Finds the server that a URI or a prompt's name belongs to, for one connection."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._links: dict[str, str] = {}
         self._subscribed: dict[tuple[str, str], str] = {}
 
-    def note_link(self, server: str, uri: str) -> None:
+    def note_links(self, server: str, result: Json) -> None:
+        """Remember the resources that a tool's result mentions."""
+        for block in blocks_of(result):
+            self._note_block(server, block)
+
+    def _note_block(self, server: str, block: object) -> None:
+        match block:
+            case {"type": "resource_link", "uri": str(uri)} | {"resource": {"uri": str(uri)}}:
+                self._note_link(server, uri)
+
+    def _note_link(self, server: str, uri: str) -> None:
         """A URI means the resource of the server that mentioned it last."""
         self._links.pop(uri, None)
         self._links[uri] = server
@@ -68,9 +80,8 @@ class Content:
         result = await _ask(upstream, caller, "prompts/get", {**params, "name": name})
         messages = result.get("messages")
         for message in messages if isinstance(messages, list) else ():
-            match message:
-                case {"content": {"type": "resource_link", "uri": str(uri)} | {"resource": {"uri": str(uri)}}}:
-                    self.note_link(upstream.config.name, uri)
+            if isinstance(message, dict):
+                self._note_block(upstream.config.name, message.get("content"))
         return result
 
     async def complete(self, params: Json, caller: Caller) -> Json:
@@ -85,21 +96,14 @@ class Content:
 
     async def subscribe(self, shown: str, caller: Caller) -> None:
         upstream, uri = await self._resource(shown)
-        async with upstream.use(caller):
-            session = await upstream.connected()
-            assert session.connection
-            session.called = True
-            self._subscribed[upstream.config.name, uri] = shown
-            await upstream.subscribe(session, session.connection, uri, wanted=True)
+        self._subscribed[upstream.config.name, uri] = shown
+        await upstream.subscribe(uri, caller)
 
     async def unsubscribe(self, shown: str) -> None:
         for server, uri in [key for key, value in self._subscribed.items() if value == shown]:
             del self._subscribed[server, uri]
             if upstream := self._context.pool.servers.get(server):
-                upstream.subscriptions.discard(uri)
-                if (session := upstream.running) and session.connection:
-                    await upstream.subscribe(session, session.connection, uri, wanted=False)
-                upstream.review()
+                await upstream.unsubscribe(uri)
 
     def on_updated(self, server: str, params: Json) -> None:
         uri = str(params.get("uri"))
@@ -125,7 +129,7 @@ class Content:
         named = self._context.pool.servers.get(shown.partition("__")[0])
         if named and named.config.enabled and named.catalog is None:
             # However slowly its server starts, a prompt is never unknown by accident.
-            await (await named.connected()).settled.wait()
+            await named.list_fully()
         await self._context.await_catalogs(named)
         for upstream, name, prompt in self._prompts():
             if shown in (name, listed_name(name)):
@@ -171,4 +175,4 @@ def _fits(template: str, uri: str) -> bool:
 
 async def _ask(upstream: Upstream, caller: Caller, method: str, params: Json) -> Json:
     async with upstream.use(caller) as call:
-        return await send(upstream, call, method, params)
+        return await upstream.send(call, method, params)

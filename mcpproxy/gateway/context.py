@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 
 from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.names import did_you_mean
+from mcpproxy.core.workspace import Workspace
 from mcpproxy.gateway.settings import Settings
 from mcpproxy.gateway.visibility import Visibility
 from mcpproxy.protocol.client import Client
 from mcpproxy.stores.activity import Activity
+from mcpproxy.stores.activity.events import Event, Origin
 from mcpproxy.upstream.pool import Pool
 from mcpproxy.upstream.server import Upstream
 
@@ -17,17 +20,23 @@ from mcpproxy.upstream.server import Upstream
 CATALOG_WAIT_SECONDS = 3.0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
+    """One connection, as the gateway sees it."""
+
+    client: Client
+    workspace: Workspace
     settings: Settings
     pool: Pool
     visibility: Visibility
     activity: Activity
-    client: Client
+    session: str = field(default_factory=lambda: os.urandom(4).hex())
+    """Tells this connection's events from those of others."""
 
-    def record(self, kind: str, **fields: object) -> None:
+    def record(self, event: Event) -> None:
         if self.settings.config.gateway.log_activity:
-            self.activity.record(kind, profile=self.settings.options.profile, client=self.client.name, **fields)
+            origin = Origin(session=self.session, client=self.client.name, profile=self.settings.options.profile)
+            self.activity.record(event, origin)
 
     def app(self, name: object) -> Upstream:
         if not isinstance(name, str) or name not in self.pool.servers:
@@ -39,7 +48,3 @@ class Context:
         """A command has no later chance, so it waits until each server has answered or failed."""
         upstreams = [only] if only else list(self.pool.servers.values())
         await self.pool.await_catalogs(upstreams, float("inf") if self.client.terminal else seconds)
-
-    def status(self, upstream: Upstream) -> tuple[str, str]:
-        status, detail = upstream.status()
-        return "starting" if status == "idle" and self.pool.is_listing(upstream) else status, detail

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.types import Json, Tool, compact
+from mcpproxy.gateway.replies import ListedTool, TaskReply
 from mcpproxy.search.hits import Ranked, TaskResult
 from mcpproxy.search.text import is_foreign
 
@@ -72,7 +73,7 @@ def _limit(value: object) -> int | None:
     return int(value)
 
 
-def build_results(ranked: Ranked, extra: Callable[[str, Tool], Json] | None = None) -> list[Json]:
+def build_results(ranked: Ranked, needs: Callable[[str, Tool], dict[str, list[str]]] | None = None) -> list[TaskReply]:
     """Every hit is listed. Schemas are added best first, across the tasks, while they fit."""
     results = [_outline(result) for result in ranked.results]
     spare = BUDGET_BYTES - _ENVELOPE_BYTES - _size(results) - len(results) * len(f',"note":" {_OMITTED}"')
@@ -82,7 +83,9 @@ def build_results(ranked: Ranked, extra: Callable[[str, Tool], Json] | None = No
         for result, listed in zip(ranked.results, results, strict=True):
             if place >= len(result.hits) or (tool := result.hits[place].tool) in shown:
                 continue
-            entry = _whole(tool) | (extra(result.task, tool) if extra else {})
+            entry = _whole(tool)
+            if needs and (suppliers := needs(result.task, tool)):
+                entry["needs"] = suppliers
             growth = _size(entry) - _size(listed["tools"][place])
             modest = not result.trimmed or result.hits[place].named or _size(listed) + growth <= TASK_BUDGET_BYTES
             if place == 0 or (growth <= spare and modest):
@@ -95,16 +98,16 @@ def build_results(ranked: Ranked, extra: Callable[[str, Tool], Json] | None = No
     return results
 
 
-def _outline(result: TaskResult) -> Json:
+def _outline(result: TaskResult) -> TaskReply:
     task = result.task if len(result.task) <= _ECHO_CHARS else result.task[: _ECHO_CHARS - 1] + "…"
-    tools = [{"name": h.tool.full_name, "description": h.tool.summary(), "schema_omitted": True} for h in result.hits]
-    outline: Json = {"task": task, "match": result.match, "tools": tools}
+    tools = [ListedTool(name=h.tool.full_name, description=h.tool.summary(), schema_omitted=True) for h in result.hits]
+    outline: TaskReply = {"task": task, "match": result.match, "tools": tools}
     if result.match != "good":
         outline["note"] = _ADVICE[result.match] + (f" {_ENGLISH}" if is_foreign(task) else "")
     return outline
 
 
-def _shorten(results: list[Json], excess: int) -> int:
+def _shorten(results: list[TaskReply], excess: int) -> int:
     """Empty the one-line descriptions, last places first, until `excess` bytes are saved. Returns the saving."""
     saved = 0
     entries = [(place, entry) for result in results for place, entry in enumerate(result["tools"])]
@@ -116,9 +119,11 @@ def _shorten(results: list[Json], excess: int) -> int:
     return saved
 
 
-def _whole(tool: Tool) -> Json:
-    entry = {"name": tool.full_name, "description": tool.description, "input_schema": tool.input_schema}
-    return entry | ({"annotations": tool.annotations} if tool.annotations else {})
+def _whole(tool: Tool) -> ListedTool:
+    entry = ListedTool(name=tool.full_name, description=tool.description, input_schema=tool.input_schema)
+    if tool.annotations:
+        entry["annotations"] = tool.annotations
+    return entry
 
 
 def _size(value: object) -> int:

@@ -1,21 +1,16 @@
-"""The config in force for one connection, which follows the file and outlives a broken edit."""
+"""The config as it applies to one connection: its profile's rules, and its hooks."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from mcpproxy.core.errors import ConfigError
-from mcpproxy.core.files import stamp
+from mcpproxy.core.workspace import Workspace
 from mcpproxy.policy.hooks import Hooks
 from mcpproxy.policy.rules import Rules
-from mcpproxy.stores.config.load import load_config
 from mcpproxy.stores.config.model import Config
-
-# Some editors empty or remove a file while they save it, which must not stop every server.
-EMPTY_SECONDS = 0.7
+from mcpproxy.stores.config.watch import ConfigReading, WatchedConfig
 
 
 @dataclass(frozen=True)
@@ -28,15 +23,17 @@ class Options:
 
 
 class Settings:
-    def __init__(self, path: Path, options: Options) -> None:
+    """`config`, `rules` and `hooks` are replaced, never changed, when the file is edited."""
+
+    def __init__(
+        self, file: WatchedConfig, options: Options, workspace: Workspace, on_change: Callable[[], None]
+    ) -> None:
         self.options = options
-        self.on_change: Callable[[], None] = lambda: None
         self.problem: str | None = None
-        """What is wrong with the file now."""
-        self._path = path
-        self._stamp: object = ()
-        self._empty_since: float | None = None
-        self._usable = False
+        """What is wrong with the file or the profile now."""
+        self._file, self._workspace, self._on_change = file, workspace, on_change
+        self._reading = ConfigReading()
+        self._profile_problem: str | None = None
         self._adopt(Config(), None)
 
     @property
@@ -46,37 +43,36 @@ class Settings:
 
     def require(self) -> None:
         """Raise what is wrong, unless a good config is in force."""
-        if not self._usable:
+        if not self._is_usable():
             raise ConfigError(self.problem or "The config has not been read.")
 
     def refresh(self) -> None:
         """One `stat` when nothing has changed, so it runs before every request."""
-        now = stamp(self._path)
-        if now == self._stamp or self._is_being_saved(now):
+        before, reading = self._reading, self._file.read()
+        if reading is before:
             return
-        self._stamp, self.problem = now, None
-        try:
-            config = load_config(self._path)
-        except ConfigError as error:
-            self.problem = error.message + (" The last good config stays in force." if self._usable else "")
-            return
+        self._reading = reading
+        if reading.config and reading.config is not before.config:
+            self._apply(reading.config)
+        self.problem = reading.problem or self._profile_problem
+        if reading.problem and self._is_usable():
+            self.problem = f"{reading.problem} The last good config stays in force."
+        if reading.config is not before.config:
+            self._on_change()
+
+    def _is_usable(self) -> bool:
+        return self._reading.config is not None and not self._profile_problem
+
+    def _apply(self, config: Config) -> None:
         try:
             self._adopt(config, self.options.profile)
-            self._usable = True
+            self._profile_problem = None
         except ConfigError as error:
             # A profile that is gone offers nothing: its last good state would be wider than the user now wants.
             self._adopt(Config(config.gateway), None)
-            self.problem, self._usable = f"{self._path}: {error.message}", False
-        self.on_change()
+            self._profile_problem = f"{self._file.path}: {error.message}"
 
     def _adopt(self, config: Config, profile: str | None) -> None:
         self.rules = Rules(config, profile)
         self.config = config
-        self.hooks = Hooks(config.hooks, profile, self._path.parent)
-
-    def _is_being_saved(self, now: tuple[int, int, int] | None) -> bool:
-        if not self.config.servers or (now is not None and now[1] > 0):
-            self._empty_since = None
-            return False
-        self._empty_since = self._empty_since or time.monotonic()
-        return time.monotonic() - self._empty_since < EMPTY_SECONDS
+        self.hooks = Hooks(config.hooks, profile, self._file.path.parent, self._workspace.env)

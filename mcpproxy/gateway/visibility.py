@@ -81,6 +81,8 @@ def _alike(wanted: str, names: dict[str, str]) -> list[str]:
 
 
 class Visibility:
+    """Applies rules, access hooks and pins to the catalogs, and keeps the outcome until one of them changes."""
+
     def __init__(self, settings: Settings, pool: Pool, pins: Pins, client: Client) -> None:
         self._settings, self._pool, self._pins, self._client = settings, pool, pins, client
         self._views: dict[str, tuple[object, VisibleTools]] = {}

@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Decision:
+    """What the before_call hooks made of a call that they did not deny."""
+
     inputs: Json
     ask: str | None = None
     """Why the person must approve the call, if a hook said so."""
@@ -45,8 +47,10 @@ class _Failure(Exception):
 
 
 class Hooks:
-    def __init__(self, hooks: Sequence[HookConfig], profile: str | None, cwd: Path) -> None:
-        self._hooks, self._profile, self._cwd = hooks, profile, cwd
+    """The hooks of one connection. They run in the folder `cwd`, with the client's environment."""
+
+    def __init__(self, hooks: Sequence[HookConfig], profile: str | None, cwd: Path, env: Mapping[str, str]) -> None:
+        self._hooks, self._profile, self._cwd, self._env = hooks, profile, cwd, env
         self.has_access = any(hook.event == "access" for hook in hooks)
         self.access_problem = ""
         """Which access hooks failed when they were last asked. It names no tool."""
@@ -115,7 +119,7 @@ class Hooks:
         question = json.dumps({"event": hook.event, "profile": self._profile, "client": client, **fields})
         stderr = bytearray()
         try:
-            return _parse(await _run(hook, self._cwd, question.encode() + b"\n", stderr))
+            return _parse(await _run(hook, self._cwd, self._env, question.encode() + b"\n", stderr))
         except _Failure as failure:
             # Only the log gets stderr, which may quote what the hook is there to hold back.
             logger.warning("%s %s. Its stderr: %s", label, failure, stderr.decode(errors="replace").strip() or "empty")
@@ -151,9 +155,9 @@ def _tool_result(value: object) -> Json:
     raise _Failure('answered with a "result" that has no list of content blocks')
 
 
-async def _run(hook: HookConfig, cwd: Path, question: bytes, stderr: bytearray) -> bytes:
+async def _run(hook: HookConfig, cwd: Path, env: Mapping[str, str], question: bytes, stderr: bytearray) -> bytes:
     try:
-        argv, env = await anyio.to_thread.run_sync(prepare, hook.command, dict(os.environ), str(cwd))
+        argv, env = await anyio.to_thread.run_sync(prepare, hook.command, env, str(cwd))
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(argv, env=env, cwd=cwd, start_new_session=True)
     except (ProxyError, OSError, ValueError) as error:

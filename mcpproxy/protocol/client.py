@@ -1,23 +1,22 @@
-"""The client, as the layers below the MCP face see it. These base classes stand for one that offers nothing."""
+"""The client, as the layers below a front end see it. These base classes stand for one that can be asked nothing."""
 
 from __future__ import annotations
 
 from mcpproxy.core.types import Json
+from mcpproxy.protocol.rpc import METHOD_NOT_FOUND, RpcError
 
 CAPABILITY_OF = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
-METHOD_NOT_FOUND = -32601
 
 
-class ClientRefused(Exception):
-    """The client cannot or will not answer a request. The fields are those of a JSON-RPC error."""
+class ClientRefused(RpcError):
+    """The client cannot or will not answer a request."""
 
     def __init__(self, message: str, code: int = METHOD_NOT_FOUND, data: object = None) -> None:
-        super().__init__(message)
-        self.message, self.code, self.data = message, code, data
+        super().__init__(code, message, data)
 
 
 class Client:
-    """One connection to the proxy."""
+    """Who is connected: its name, protocol era, capabilities and roots."""
 
     def __init__(self, name: str = "", capabilities: Json | None = None, *, terminal: bool = False) -> None:
         self.name = name
@@ -27,6 +26,8 @@ class Client:
         self.version = "2025-11-25"
         self.modern = False
         self.log_level: str | None = None
+        self.roots: Json | None = None
+        """A modern client's last roots, for a server that asks between calls."""
 
     def supports(self, method: str, params: Json | None = None) -> bool:
         capability = self.capabilities.get(CAPABILITY_OF.get(method, ""))

@@ -9,14 +9,15 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ErrorData, JSONRPCError
 
 from mcpproxy.core.errors import AppUnavailable, CredentialsRejected, OutcomeUnknown, ProxyError
 from mcpproxy.protocol import wire
-from mcpproxy.protocol.server_link import NotSent
+from mcpproxy.protocol.peer import Streams
+from mcpproxy.protocol.rpc import NotSent
+from mcpproxy.protocol.sdk_oauth import CarriedError
 
 CONNECT_SECONDS = 15
 # The time for ending a session, which must not hold up a stop.
@@ -28,14 +29,6 @@ _NO_SESSION = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_THE_REQUEST = (METHOD_NOT_FOUND, INVALID_PARAMS)
-
-
-class HttpFailure(OAuthError):
-    """Carries our own error out. Its base is the SDK's one public error that fails a request and not the connection."""
-
-    def __init__(self, error: ProxyError) -> None:
-        super().__init__(error.message)
-        self.error = error
 
 
 class _Client(httpx2.AsyncClient):
@@ -54,18 +47,18 @@ class _Client(httpx2.AsyncClient):
                     await response.aclose()
                 raise
         except ProxyError as error:
-            raise HttpFailure(error) from error
+            raise CarriedError(error) from error
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             reason = (
                 f"{request.url.host} cannot be reached ({str(error) or 'timed out'}). Check the URL and the network."
             )
-            raise HttpFailure(AppUnavailable(reason)) from error
+            raise CarriedError(AppUnavailable(reason)) from error
         except httpx2.UnsupportedProtocol as error:
-            raise HttpFailure(AppUnavailable("Its `url` must begin with http:// or https://.")) from error
+            raise CarriedError(AppUnavailable("Its `url` must begin with http:// or https://.")) from error
         except httpx2.LocalProtocolError as error:
-            raise HttpFailure(AppUnavailable("A header has a character that HTTP forbids. Correct it.")) from error
+            raise CarriedError(AppUnavailable("A header has a character that HTTP forbids. Correct it.")) from error
         except httpx2.RequestError as error:
-            raise HttpFailure(OutcomeUnknown(f"The connection broke ({type(error).__name__}).")) from error
+            raise CarriedError(OutcomeUnknown(f"The connection broke ({type(error).__name__}).")) from error
 
     async def _checked(self, request: httpx2.Request, response: httpx2.Response) -> httpx2.Response:
         status, kind = response.status_code, response.headers.get("content-type", "").lower()
@@ -140,7 +133,7 @@ def _session_is_gone(status: int, body: bytes, error: ErrorData | None) -> bool:
 @asynccontextmanager
 async def connect_remote(
     url: str, own_headers: dict[str, str], auth: httpx2.Auth | None, *, sse: bool
-) -> AsyncIterator[Any]:
+) -> AsyncIterator[Streams]:
     """Yield the read and write streams of a remote server."""
 
     def make_client(headers: object = None, timeout: object = None, auth: httpx2.Auth | None = auth) -> _Client:

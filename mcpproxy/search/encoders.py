@@ -6,7 +6,6 @@ A run uses only the calling thread and releases the GIL; callers get parallelism
 from __future__ import annotations
 
 import ctypes
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.types import Tool
 from mcpproxy.search import text
 from mcpproxy.search.models import install
+from mcpproxy.search.onnx_runtime import load_onnxruntime
 
 Floats = NDArray[np.float32]
 T = TypeVar("T")
@@ -54,9 +54,7 @@ class Tokenizer:
 class Network:
     def __init__(self, folder: Path, *, shared: bool) -> None:
         """`shared` weights are read from the mapped file, which all proxies share; others are copied and faster."""
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
+        onnxruntime = load_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

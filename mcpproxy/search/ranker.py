@@ -27,8 +27,10 @@ VIEWS_KEPT = 4
 
 
 class Ranker:
-    def __init__(self, paths: Paths) -> None:
-        self._models = Models(paths.models)
+    """Ranks one catalog. It loads its own models, unless it is given some that others share."""
+
+    def __init__(self, paths: Paths, models: Models | None = None) -> None:
+        self._models, self._owns_models = models or Models(paths.models), models is None
         self._indexer = Indexer(paths.cache, self._models)
         self._pool = ThreadPoolExecutor(min(MAX_THREADS, _cores()), "mcpproxy-ranker")
         self._lock = threading.Lock()
@@ -90,7 +92,9 @@ class Ranker:
     def close(self) -> None:
         self._indexer.close()
         atexit.unregister(self._indexer.close)
-        self._models.release()
+        self._pool.shutdown(wait=False)
+        if self._owns_models:
+            self._models.release()
 
     def _view(self, visible: frozenset[str] | None) -> SearchScope:
         with self._lock:

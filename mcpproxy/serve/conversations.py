@@ -13,9 +13,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import anyio
-import anyio.abc
 
 from mcpproxy.core.errors import OutcomeUnknown
+from mcpproxy.core.supervisor import Supervisor, Timer
 from mcpproxy.core.types import Json
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.client import Caller, ClientRefused
@@ -77,9 +77,11 @@ class _Conversation(StdioCaller):
 
 
 class Conversations:
-    def __init__(self, client: StdioClient, tasks: anyio.abc.TaskGroup) -> None:
-        self._client, self._tasks = client, tasks
-        self._parked: dict[str, tuple[_Conversation, list[str], asyncio.TimerHandle]] = {}
+    """The calls of one modern client that are running or parked."""
+
+    def __init__(self, client: StdioClient, supervisor: Supervisor) -> None:
+        self._client, self._supervisor = client, supervisor
+        self._parked: dict[str, tuple[_Conversation, list[str], Timer]] = {}
 
     async def run(self, params: Json, work: Work) -> Json:
         meta = wire.meta_of(params)
@@ -88,7 +90,7 @@ class Conversations:
             conversation.attend(meta)
         elif self._client.capabilities:
             conversation = _Conversation(self._client, meta)
-            self._tasks.start_soon(conversation.run, work)
+            self._supervisor.start(conversation.run, work)
         else:
             return await work(StdioCaller(self._client, meta))
         try:
@@ -107,7 +109,7 @@ class Conversations:
 
     def _park(self, conversation: _Conversation) -> Json:
         handle = secrets.token_urlsafe(24)
-        timer = asyncio.get_running_loop().call_later(PARKED_SECONDS, lambda: self._parked.pop(handle)[0].abandon())
+        timer = self._supervisor.later(PARKED_SECONDS, lambda: self._parked.pop(handle)[0].abandon())
         self._parked[handle] = conversation, list(conversation.questions), timer
         conversation.attend({})
         asked = {key: {"method": q.method, "params": q.params} for key, q in conversation.questions.items()}

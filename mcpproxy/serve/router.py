@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 import anyio
-from mcp.shared.dispatcher import DispatchContext
-from mcp.shared.exceptions import MCPError
-from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
 
 from mcpproxy.core.errors import InvalidRequest, ProxyError, UpstreamError
 from mcpproxy.core.types import Json
 from mcpproxy.gateway.content import UnknownResource
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.client import Caller
-from mcpproxy.protocol.server_link import OWN_INFO
-from mcpproxy.runtime import App
+from mcpproxy.protocol.eras import LATEST_LEGACY, LEGACY_VERSIONS, MODERN_VERSIONS, OWN_INFO, read_envelope
+from mcpproxy.protocol.peer import RequestId
+from mcpproxy.protocol.rpc import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    UNSUPPORTED_PROTOCOL_VERSION,
+    RpcError,
+)
+from mcpproxy.runtime import Connection
 from mcpproxy.serve.announcer import Announcer
 from mcpproxy.serve.conversations import Conversations
 from mcpproxy.serve.stdio_client import LISTENED, LOG_LEVELS, StdioCaller, StdioClient
@@ -46,20 +49,21 @@ _OURS_ONLY = ("_meta", "requestState", "inputResponses")
 
 
 class RequestRouter:
-    def __init__(self, app: App, client: StdioClient) -> None:
-        self._app, self._client = app, client
-        self._announcer = Announcer(client, self._snapshot, app.tasks)
-        self._tools = ToolRequests(app, self._announcer.changed)
-        self._conversations = Conversations(client, app.tasks)
-        self._opened = False
-        app.on_change = self._announcer.changed
+    """Takes each message of one client to the part of its connection that answers it."""
 
-    async def on_request(self, context: DispatchContext[Any], method: str, raw: Mapping[str, Any] | None) -> Json:
-        params = dict(raw or {})
-        self._app.settings.refresh()
+    def __init__(self, connection: Connection, client: StdioClient) -> None:
+        self._connection, self._client = connection, client
+        self._announcer = Announcer(client, self._snapshot, connection.supervisor)
+        self._tools = ToolRequests(connection, self._announcer.changed)
+        self._conversations = Conversations(client, connection.supervisor)
+        self._opened = False
+        connection.on_change = self._announcer.changed
+
+    async def on_request(self, request_id: RequestId | None, method: str, params: Json) -> Json:
+        self._connection.settings.refresh()
         self._admit(method, params)
         try:
-            result = await self._answer(context, method, params)
+            result = await self._answer(request_id, method, params)
         except ProxyError as error:
             if method != "tools/call":
                 raise self._protocol_error(error) from error
@@ -74,9 +78,10 @@ class RequestRouter:
         meta = {**wire.meta_of(result), wire.SERVER_INFO: OWN_INFO}
         return {"resultType": "complete", **defaults, **result, "_meta": meta}
 
-    async def on_notification(self, context: object, method: str, params: Mapping[str, Any] | None) -> None:
+    def on_notification(self, method: str, params: Json) -> None:
         if method == "notifications/roots/list_changed":
-            self._app.pool.tell_legacy_servers(method)
+            for upstream in self._connection.pool.servers.values():
+                upstream.announce_roots()
 
     def _admit(self, method: str, params: Json) -> None:
         """Hold a request to the connection's era, which the first good one fixes."""
@@ -84,30 +89,28 @@ class RequestRouter:
         if method == "initialize":
             wanted = params.get("protocolVersion")
             if client.modern:
-                data = {"supported": list(MODERN_PROTOCOL_VERSIONS), "requested": wanted}
-                raise MCPError(
+                data = {"supported": list(MODERN_VERSIONS), "requested": wanted}
+                raise RpcError(
                     UNSUPPORTED_PROTOCOL_VERSION, "This connection already speaks the modern protocol.", data
                 )
-            client.version = str(wanted) if wanted in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
+            client.version = str(wanted) if wanted in LEGACY_VERSIONS else LATEST_LEGACY
             client.describe(params.get("clientInfo"), params.get("capabilities"))
         elif client.modern or (enveloped and not self._opened):
-            route = classify_inbound_request({"method": method, "params": params})
-            if isinstance(route, InboundLadderRejection):
-                raise MCPError(route.code, route.message, route.data)
-            client.modern, client.version = True, route.protocol_version
-            client.describe(route.client_info, route.client_capabilities)
+            envelope = read_envelope(method, params)
+            client.modern, client.version = True, envelope.version
+            client.describe(envelope.client_info, envelope.capabilities)
         elif enveloped:
-            raise MCPError(INVALID_REQUEST, "This connection began with initialize, and takes no modern requests.")
+            raise RpcError(INVALID_REQUEST, "This connection began with initialize, and takes no modern requests.")
         elif not self._opened:
             if method == "ping":
                 return
-            raise MCPError(INVALID_PARAMS, "Send initialize or server/discover first.")
+            raise RpcError(INVALID_PARAMS, "Send initialize or server/discover first.")
         if not self._opened:
             self._opened = True
-            self._app.tasks.start_soon(self._app.watch)
+            self._connection.watch()
 
-    async def _answer(self, context: DispatchContext[Any], method: str, params: Json) -> Json:
-        content, modern = self._app.content, self._client.modern
+    async def _answer(self, request_id: RequestId | None, method: str, params: Json) -> Json:
+        content, modern = self._connection.content, self._client.modern
         if method == "tools/call":
             _text(params, "name")
             return await self._converse(params, lambda caller: self._tools.call(params, caller))
@@ -121,15 +124,15 @@ class RequestRouter:
             case "initialize":
                 return {"protocolVersion": self._client.version, "serverInfo": OWN_INFO, **self._hello()}
             case "server/discover" if modern:
-                return {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS), **self._hello()}
+                return {"supportedVersions": list(MODERN_VERSIONS), **self._hello()}
             case "resources/read":
                 return await self._converse(params, lambda caller: content.read(_text(params, "uri"), caller))
             case "prompts/get":
                 return await self._converse(params, lambda caller: content.prompt(own, caller))
             case "completion/complete":
                 return await content.complete(own, Caller(self._client))
-            case "subscriptions/listen" if modern and context.request_id is not None:
-                await self._listen(context.request_id, params.get("notifications"))
+            case "subscriptions/listen" if modern and request_id is not None:
+                await self._listen(request_id, params.get("notifications"))
             case "resources/subscribe" if not modern:
                 await content.subscribe(_text(params, "uri"), Caller(self._client))
             case "resources/unsubscribe" if not modern:
@@ -138,11 +141,12 @@ class RequestRouter:
                 if params.get("level") not in LOG_LEVELS:
                     raise InvalidRequest(f"`level` must be one of {', '.join(LOG_LEVELS)}.")
                 self._client.log_level = params["level"]
-                self._app.pool.tell_legacy_servers(method, params["level"])
+                for upstream in self._connection.pool.servers.values():
+                    upstream.set_log_level(params["level"])
             case "ping":
                 pass
             case _:
-                raise MCPError(METHOD_NOT_FOUND, "Method not found", method)
+                raise RpcError(METHOD_NOT_FOUND, "Method not found", method)
         return {}
 
     def _hello(self) -> Json:
@@ -154,7 +158,7 @@ class RequestRouter:
         return work(StdioCaller(self._client, wire.meta_of(params)))
 
     async def _snapshot(self, kind: str) -> list[Json]:
-        return await self._tools.snapshot() if kind == "tools" else self._app.content.snapshot(kind)
+        return await self._tools.snapshot() if kind == "tools" else self._connection.content.snapshot(kind)
 
     async def _listen(self, subscription: str | int, asked: object) -> None:
         """Stays open until the client cancels it."""
@@ -163,7 +167,7 @@ class RequestRouter:
         granted: Json = {key: True for key in LISTENED.values() if asked.get(key)}
         if uris := [str(uri) for uri in asked.get("resourceSubscriptions") or []]:
             granted["resourceSubscriptions"] = uris
-        client, content = self._client, self._app.content
+        client, content = self._client, self._connection.content
         acknowledgement = {"notifications": granted, "_meta": {wire.SUBSCRIPTION_ID: subscription}}
         client.post("notifications/subscriptions/acknowledged", acknowledgement)
         client.listens[subscription] = granted
@@ -176,19 +180,19 @@ class RequestRouter:
             client.listens.pop(subscription, None)
             for uri in uris:
                 if not any(uri in other.get("resourceSubscriptions", ()) for other in client.listens.values()):
-                    self._app.tasks.start_soon(content.unsubscribe, uri)
+                    self._connection.supervisor.start(content.unsubscribe, uri)
 
-    def _protocol_error(self, error: ProxyError) -> MCPError:
+    def _protocol_error(self, error: ProxyError) -> RpcError:
         if isinstance(error, UpstreamError):
-            return MCPError(error.extra["code"], error.server_message or error.message, error.extra["data"])
+            return RpcError(error.extra["code"], error.server_message or error.message, error.extra["data"])
         if isinstance(error, UnknownResource) and not self._client.modern:
-            return MCPError(LEGACY_RESOURCE_NOT_FOUND, error.message)
+            return RpcError(LEGACY_RESOURCE_NOT_FOUND, error.message)
         code = INVALID_PARAMS if isinstance(error, InvalidRequest) else INTERNAL_ERROR
-        return MCPError(code, error.message, {"error": error.error, **error.extra})
+        return RpcError(code, error.message, {"error": error.error, **error.extra})
 
 
 def _text(params: Json, key: str) -> str:
     value = params.get(key)
     if not isinstance(value, str):
-        raise MCPError(INVALID_PARAMS, f"`{key}` must be a string.")
+        raise RpcError(INVALID_PARAMS, f"`{key}` must be a string.")
     return value

@@ -7,9 +7,11 @@ import sys
 
 import anyio
 
+from mcpproxy.core import logs
 from mcpproxy.core.paths import Paths
+from mcpproxy.core.supervisor import supervised
 from mcpproxy.gateway.settings import Options
-from mcpproxy.runtime import open_app
+from mcpproxy.runtime import open_runtime
 from mcpproxy.serve.router import RequestRouter
 from mcpproxy.serve.stdio import Stdio
 from mcpproxy.serve.stdio_client import StdioClient
@@ -25,14 +27,14 @@ async def serve(paths: Paths, options: Options) -> None:
     stdio = Stdio()
     client = StdioClient(stdio)
     serving = anyio.CancelScope()
-    async with anyio.create_task_group() as signals:
-        signals.start_soon(_cancel_on_signal, serving)
-        async with open_app(paths, options, client) as app:
-            face = RequestRouter(app, client)
-            with serving:
-                await client.dispatcher.run(face.on_request, face.on_notification)
+    async with supervised() as supervisor:
+        supervisor.start(_cancel_on_signal, serving)
+        async with open_runtime(paths) as runtime:
+            with logs.attached(paths, runtime.masker.diagnostic, to_stderr=True):
+                async with runtime.connect(client, options) as connection:
+                    with serving:
+                        await client.peer.run(RequestRouter(connection, client))
         await stdio.flush(FLUSH_SECONDS)
-        signals.cancel_scope.cancel()
 
 
 async def _cancel_on_signal(scope: anyio.CancelScope) -> None:

@@ -34,10 +34,10 @@ class Stdio:
         if sys.platform == "win32":
             import msvcrt
 
-            from mcp.os.win32.utilities import rebind_std_handle_to_fd
+            from mcpproxy.protocol.windows import rebind_standard_handle
 
             for standard, private in enumerate((self._in, self._out)):
-                rebind_std_handle_to_fd(standard)
+                rebind_standard_handle(standard)
                 msvcrt.setmode(private, os.O_BINARY)
         self._loop = asyncio.get_running_loop()
         self._chunks: asyncio.Queue[bytes] = asyncio.Queue()

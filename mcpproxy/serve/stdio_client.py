@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from mcp.shared.exceptions import MCPError
-from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from typing import Protocol
 
 from mcpproxy.core.types import Json
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.client import CAPABILITY_OF, Caller, Client, ClientRefused
-from mcpproxy.serve.stdio import Stdio
+from mcpproxy.protocol.peer import Peer
+from mcpproxy.protocol.rpc import RpcError
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 # Past this backlog, progress and logs are dropped: a flooding server must not fill our memory.
@@ -22,18 +20,28 @@ LISTENED = {
 }
 
 
+class Wire(Protocol):
+    """The bytes to and from a client. `Stdio` is the real one."""
+
+    backlog: int
+
+    async def read(self) -> bytes: ...
+
+    async def write(self, line: bytes) -> None: ...
+
+    def post(self, line: bytes) -> None: ...
+
+
 class StdioClient(Client):
-    def __init__(self, stdio: Stdio) -> None:
+    """A client that speaks MCP, one message a line."""
+
+    def __init__(self, stdio: Wire) -> None:
         super().__init__()
         self._stdio = stdio
         channel = wire.LineChannel(stdio.read, stdio.write)
-        self.dispatcher: JSONRPCDispatcher[Any] = JSONRPCDispatcher(
-            channel, channel, inline_methods=frozenset({"initialize"})
-        )
+        self.peer = Peer((channel, channel), in_order=frozenset({"initialize"}))
         self.listens: dict[str | int, Json] = {}
         """What each open subscriptions/listen of a modern client asked for."""
-        self.roots: Json | None = None
-        """A modern client's last roots, for a server that asks between calls."""
 
     def describe(self, info: object, capabilities: object) -> None:
         self.name = str(info.get("name", "")) if isinstance(info, dict) else self.name
@@ -46,8 +54,8 @@ class StdioClient(Client):
                 return self.roots
             raise ClientRefused(f"This client takes {method} only during a call.")
         try:
-            return await self.dispatcher.send_raw_request(method, params)
-        except MCPError as error:
+            return await self.peer.request(method, params)
+        except RpcError as error:
             raise ClientRefused(error.message, error.code, error.data) from error
 
     def notify(self, method: str, params: Json) -> None:
@@ -68,6 +76,8 @@ class StdioClient(Client):
 
 
 class StdioCaller(Caller):
+    """One request of such a client, with its progress token and log level."""
+
     client: StdioClient
 
     def __init__(self, client: StdioClient, meta: Json) -> None:

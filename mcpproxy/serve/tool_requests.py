@@ -7,11 +7,12 @@ from collections.abc import Callable
 from mcpproxy.core.errors import InvalidRequest, UnknownTool
 from mcpproxy.core.names import listed_name
 from mcpproxy.core.types import Json, Tool, compact, text_block
-from mcpproxy.gateway.apps import list_apps
+from mcpproxy.gateway.apps import list_app_tools, list_apps
 from mcpproxy.gateway.definitions import LIST_APPS, gateway_tools
+from mcpproxy.gateway.replies import SelectReply
 from mcpproxy.gateway.results import with_notice
 from mcpproxy.protocol.client import Caller
-from mcpproxy.runtime import App
+from mcpproxy.runtime import Connection
 
 # Some clients list tools only once, and give a server 10 seconds for it.
 DIRECT_WAIT_SECONDS = 8.0
@@ -20,12 +21,14 @@ INSTRUCTIONS_CHARACTERS = 2000
 
 
 class ToolRequests:
-    def __init__(self, app: App, on_joined: Callable[[], None]) -> None:
-        self._app, self._context, self._on_joined = app, app.context, on_joined
+    """What one client is told about tools, and what its calls of them do."""
+
+    def __init__(self, connection: Connection, on_joined: Callable[[], None]) -> None:
+        self._connection, self._context, self._on_joined = connection, connection.context, on_joined
         self._joined: dict[str, None] = {}
 
     def instructions(self) -> str:
-        settings = self._app.settings
+        settings = self._connection.settings
         if settings.problem:
             return f"mcpproxy has a problem that the user must fix. {settings.problem}"
         if not settings.direct:
@@ -33,17 +36,17 @@ class ToolRequests:
         if settings.hooks.has_access:
             # The handshake cannot wait for a hook, so what it would hide is not known.
             return ""
-        servers = self._app.pool.servers
+        servers = self._connection.pool.servers
         given = {name: text for name in servers if (text := self._context.visibility.instructions(servers[name]))}
         return "\n\n".join(f"{name}: {text}"[: INSTRUCTIONS_CHARACTERS // len(given)] for name, text in given.items())
 
     async def offered(self) -> list[Json]:
-        if self._app.settings.direct:
+        if self._connection.settings.direct:
             await self._context.await_catalogs(seconds=DIRECT_WAIT_SECONDS)
         return await self.snapshot()
 
     async def snapshot(self) -> list[Json]:
-        settings = self._app.settings
+        settings = self._connection.settings
         if settings.direct:
             own = [] if settings.options.no_gateway_tools else [LIST_APPS]
             return [*map(self._definition, (await self._context.visibility.all()).tools), *own]
@@ -51,15 +54,19 @@ class ToolRequests:
         return [*gateway_tools(settings.rules), *(self._definition(t) for t in joined if t.full_name in self._joined)]
 
     async def call(self, params: Json, caller: Caller) -> Json:
-        name, arguments, settings = params["name"], params.get("arguments") or {}, self._app.settings
+        name, arguments, settings = params["name"], params.get("arguments") or {}, self._connection.settings
         if name == "list_apps" and not settings.options.no_gateway_tools:
-            return _reply(await list_apps(self._context, _object(arguments)))
+            if app := _object(arguments).get("app"):
+                return _reply(await list_app_tools(self._context, app, arguments.get("cursor")))
+            return _reply(await list_apps(self._context))
         if name == "select_tools" and not settings.direct:
-            return _reply(self._join(await self._app.selector.select(_object(arguments))))
+            return _reply(self._join(await self._connection.selector.select(_object(arguments))))
         if name == "use_tool" and not settings.direct:
-            return self._for_era(await self._app.tools.use(_object(arguments), caller))
+            return self._for_era(await self._connection.tools.use(_object(arguments), caller))
         if settings.direct or self._joining:
-            return self._for_era(await self._app.tools.use({"name": name, "inputs": arguments}, caller, whole=True))
+            return self._for_era(
+                await self._connection.tools.use({"name": name, "inputs": arguments}, caller, whole=True)
+            )
         raise UnknownTool(
             f"'{name[:200]}' is not listed here. Find a tool with select_tools, and pass its name to use_tool.",
             suggestions=["select_tools", "use_tool"],
@@ -68,9 +75,9 @@ class ToolRequests:
     @property
     def _joining(self) -> bool:
         # In the modern era, a tool list must not change as a side effect of another request.
-        return self._app.settings.config.gateway.join_tools and not self._context.client.modern
+        return self._connection.settings.config.gateway.join_tools and not self._context.client.modern
 
-    def _join(self, reply: Json) -> Json:
+    def _join(self, reply: SelectReply) -> SelectReply:
         if self._joining:
             names = [tool["name"] for result in reply["results"] for tool in result["tools"]]
             older = [name for name in self._joined if name not in names]
@@ -105,5 +112,5 @@ def _object(arguments: object) -> Json:
     return arguments
 
 
-def _reply(value: Json) -> Json:
+def _reply(value: object) -> Json:
     return {"content": [text_block(compact(value))], "isError": False}

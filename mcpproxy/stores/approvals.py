@@ -41,10 +41,10 @@ class ApprovalRequest:
     state: Literal["waiting", "once", "decline"] = "waiting"
 
     @classmethod
-    def of(cls, tool: Tool, inputs: Json, reason: str, client: str) -> ApprovalRequest:
+    def of(cls, tool: Tool, inputs: Json, reason: str, client: str, folder: str) -> ApprovalRequest:
         definition = digest(tool.definition)
         # A relative path in the inputs is another file for a proxy in another directory.
-        call = digest([tool.full_name, definition, inputs, client, os.path.realpath(os.curdir)])
+        call = digest([tool.full_name, definition, inputs, client, folder])
         expires = time.time() + LIFETIME_SECONDS
         name = f"r_{os.urandom(4).hex()}"
         return cls(name, tool.full_name, tool.server, definition, call, inputs, reason, client, tool.summary(), expires)

@@ -14,6 +14,7 @@ from pathlib import Path
 from mcpproxy.core.files import stamp, write_atomic
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, Tool, compact, digest
+from mcpproxy.core.workspace import Workspace
 from mcpproxy.stores.config.expand import variable_names
 from mcpproxy.stores.config.model import ServerConfig
 
@@ -25,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
+    """What one server offered when it was last listed."""
+
     tools: list[Tool] = field(default_factory=list)
     resources: list[Json] = field(default_factory=list)
     templates: list[Json] = field(default_factory=list)
@@ -45,12 +48,16 @@ class Catalog:
 
 
 class CatalogStore:
-    def __init__(self, paths: Paths) -> None:
+    """The cached catalogs that hold for one workspace, since an entry can mean another server in another."""
+
+    def __init__(self, paths: Paths, workspace: Workspace | None = None) -> None:
+        self._workspace = workspace or Workspace()
         self._folder = paths.cache / "catalogs"
 
     def path(self, server: ServerConfig) -> Path:
-        variables = {name: os.environ.get(name) for name in variable_names(server)}
-        identity = [server.command, server.args, server.env, server.url, server.headers, variables, _directory(server)]
+        variables = {name: self._workspace.env.get(name) for name in variable_names(server)}
+        directory = entry_directory(server, self._workspace)
+        identity = [server.command, server.args, server.env, server.url, server.headers, variables, directory]
         return self._folder / f"{server.name}.{digest(identity)[:16]}.json"
 
     def stamp(self) -> object:
@@ -91,23 +98,16 @@ def _header(body: bytes) -> bytes:
     return compact({"version": VERSION, "crc32": zlib.crc32(body)}).encode()
 
 
-def _directory(server: ServerConfig) -> str | None:
+def entry_directory(server: ServerConfig, workspace: Workspace) -> str | None:
     """The working directory, if the entry means something else in another one."""
     if server.cwd:
         folder = os.path.expanduser(server.cwd)  # noqa: PTH111
-        return folder if "${" in folder or Path(folder).is_absolute() else str(Path(_working_directory(), folder))
+        return folder if "${" in folder or Path(folder).is_absolute() else str(Path(workspace.folder, folder))
     command = server.command or ""
     words = [command] if "/" in command or os.sep in command else []
     words += [arg.rpartition("=")[2] for arg in server.args]
     relative = [word for word in words if word and not Path(word).is_absolute()]
-    if any(word.startswith(("./", "../", ".\\")) or os.path.lexists(word) for word in relative):
-        return _working_directory()
+    here = Path(workspace.cwd or "")
+    if any(word.startswith(("./", "../", ".\\")) or os.path.lexists(here / word) for word in relative):
+        return workspace.folder
     return None
-
-
-def _working_directory() -> str:
-    try:
-        return str(Path.cwd())
-    except OSError:
-        # It was deleted under the running proxy.
-        return ""

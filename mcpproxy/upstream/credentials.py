@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections import defaultdict
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -16,6 +15,7 @@ from mcpproxy.core.masking import Masker
 from mcpproxy.core.masking.masker import MIN_RESULT_LENGTH
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import digest
+from mcpproxy.core.workspace import Workspace
 from mcpproxy.pages.open_pages import Pages
 from mcpproxy.stores.config.expand import expand_server, secret_names
 from mcpproxy.stores.config.guess import enclosed, inherited, literals
@@ -25,8 +25,8 @@ from mcpproxy.stores.secrets import Secrets
 
 if TYPE_CHECKING:
     import httpx2
-    from mcp.client.oauth import Challenge
 
+    from mcpproxy.protocol.sdk_oauth import Challenge
     from mcpproxy.upstream.oauth.flow import LoginFlow
     from mcpproxy.upstream.oauth.vault import Vault
 
@@ -36,9 +36,19 @@ logger = logging.getLogger(__name__)
 
 
 class Credentials:
-    def __init__(self, paths: Paths, masker: Masker, pages: Pages) -> None:
+    """Gets one connection's servers their secrets and logins."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        masker: Masker,
+        pages: Pages,
+        workspace: Workspace | None = None,
+        secrets: Secrets | None = None,
+    ) -> None:
         self._paths, self._masker, self._pages = paths, masker, pages
-        self._secrets = Secrets(paths)
+        self._env = (workspace or Workspace()).env
+        self._secrets = secrets or Secrets(paths)
         self._logins = Logins(paths)
         self._not_found: set[str] = set()
         self._challenges: dict[str, Challenge | None] = {}
@@ -49,8 +59,8 @@ class Credentials:
         found = await self._look_up(server)
         if missing := [name for name, value in found.items() if value is None]:
             raise MissingSecret(missing[0])
-        resolved = expand_server(server, os.environ, lambda name: found[name] or "")
-        for name, value in [*literals(resolved), *inherited(os.environ)]:
+        resolved = expand_server(server, self._env, lambda name: found[name] or "")
+        for name, value in [*literals(resolved), *inherited(self._env)]:
             self._masker.add_literal(name, value)
         return resolved
 

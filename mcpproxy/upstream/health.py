@@ -12,8 +12,12 @@ HEALTHY_SECONDS = 30.0
 
 
 class Health:
+    """Outlives a server's sessions, which report to it."""
+
     def __init__(self) -> None:
         self.error: ProxyError | None = None
+        self.dislikes_probe = False
+        """Whether the era probe may have silenced the server, so that later starts go without."""
         self._failures = 0
         self._crash: ProxyError | None = None
         self._retry_at = 0.0
@@ -30,7 +34,7 @@ class Health:
         return max(self._retry_at - anyio.current_time(), 0.0)
 
     def failed(self, error: ProxyError, lived: float | None) -> None:
-        """A life has ended by itself after `lived` seconds, or with None has not begun."""
+        """A life has ended by itself after `lived` seconds. With None, it failed to start."""
         self.error = error
         if isinstance(error, NeedsAuthorization):
             return
@@ -38,6 +42,13 @@ class Health:
         self._failures = 1 if (lived or 0) > HEALTHY_SECONDS else self._failures + 1
         delay = 0 if self._failures == 1 else min(2.0 ** min(self._failures - 2, 10), MAX_BACKOFF_SECONDS)
         self._retry_at = anyio.current_time() + delay
+
+    def was_silent(self) -> None:
+        self.dislikes_probe = True
+
+    def refused(self, error: ProxyError) -> None:
+        """A running server has turned a request away, for want of a login or for being unreachable."""
+        self.error = error
 
     def listed(self) -> None:
         """This ends a run of failed starts, but not a run of crashes."""

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import anyio
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from mcpproxy.core.errors import AppUnavailable
 from mcpproxy.core.types import Json, Tool
 from mcpproxy.protocol import wire
-from mcpproxy.protocol.client import METHOD_NOT_FOUND
+from mcpproxy.protocol.rpc import METHOD_NOT_FOUND, PeerClosed, RpcError
 from mcpproxy.protocol.server_link import ServerLink
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.model import ServerConfig
@@ -44,16 +43,16 @@ _ITEM_KEYS = {"icons": "src", "arguments": "name"}
 Mask = Callable[[Any], Any]
 
 
-async def list_tools(connection: ServerLink, server: ServerConfig, old: Catalog, mask: Mask) -> Catalog:
+async def list_tools(link: ServerLink, server: ServerConfig, old: Catalog, mask: Mask) -> Catalog:
     """`old` with the server's present tools and description.
 
     If it lists nothing and fails, the old tools stay. Without any this raises, since an empty catalog in the cache
     would leave nothing to call, and so nothing that starts the server again.
     """
     problems: list[str] = []
-    declared = "tools" in connection.capabilities
+    declared = "tools" in link.capabilities
     seconds = server.start_timeout_seconds if declared else SHORT_SECONDS
-    entries, whole = await _entries(connection, "tools/list", "tools", seconds, problems)
+    entries, whole = await _entries(link, "tools/list", "tools", seconds, problems)
     if declared and not (whole or entries or old.tools):
         raise AppUnavailable(problems[0])
     known = {tool.name: tool for tool in old.tools}
@@ -63,40 +62,40 @@ async def list_tools(connection: ServerLink, server: ServerConfig, old: Catalog,
         same = known.get(definition["name"])
         # An unchanged tool stays the same object, which keeps all that was derived from it.
         tools.append(same if same and same.definition == definition else Tool(server.name, definition))
-    info = connection.hello.get("serverInfo") or wire.meta_of(connection.hello).get(wire.SERVER_INFO)
+    info = link.hello.get("serverInfo") or wire.meta_of(link.hello).get(wire.SERVER_INFO)
     info = info if isinstance(info, dict) else {}
     return dataclasses.replace(
         old,
         tools=tools if whole or tools else old.tools,
-        capabilities=mask(connection.capabilities),
+        capabilities=mask(link.capabilities),
         description=mask(_text(info.get("description")) or _text(info.get("title"))),
-        instructions=mask(_text(connection.hello.get("instructions"))),
+        instructions=mask(_text(link.hello.get("instructions"))),
         problems=mask(problems[:MAX_PROBLEMS]),
     )
 
 
-async def list_content(connection: ServerLink, old: Catalog, mask: Mask) -> Catalog:
+async def list_content(link: ServerLink, old: Catalog, mask: Mask) -> Catalog:
     """`old` with the server's present resources, templates and prompts."""
     found: dict[str, Any] = {"resources": [], "templates": [], "prompts": []}
     problems = list(old.problems)
 
     async def fetch(field: str, method: str, key: str, identity: str) -> None:
-        entries, whole = await _entries(connection, method, key, SHORT_SECONDS, problems)
+        entries, whole = await _entries(link, method, key, SHORT_SECONDS, problems)
         usable = _usable(mask(entries), field[:-1], identity, problems)
         named = [{"name": entry[identity], **entry} for entry in usable]
         found[field] = named if whole or named else getattr(old, field)
 
     async with anyio.create_task_group() as tasks:
-        if "resources" in connection.capabilities:
+        if "resources" in link.capabilities:
             tasks.start_soon(fetch, "resources", "resources/list", "resources", "uri")
             tasks.start_soon(fetch, "templates", "resources/templates/list", "resourceTemplates", "uriTemplate")
-        if "prompts" in connection.capabilities:
+        if "prompts" in link.capabilities:
             tasks.start_soon(fetch, "prompts", "prompts/list", "prompts", "name")
     return dataclasses.replace(old, **found, problems=list(dict.fromkeys(mask(problems)))[:MAX_PROBLEMS])
 
 
 async def _entries(
-    connection: ServerLink, method: str, key: str, seconds: float, problems: list[str]
+    link: ServerLink, method: str, key: str, seconds: float, problems: list[str]
 ) -> tuple[list[object], bool]:
     """The entries of all pages, and whether the list came to its end."""
     entries: list[object] = []
@@ -106,11 +105,11 @@ async def _entries(
     with anyio.move_on_after(seconds):
         while True:
             try:
-                page = await connection.request(method, params)
-            except MCPError as error:
+                page = await link.request(method, params)
+            except RpcError as error:
                 if error.code == METHOD_NOT_FOUND:
                     return entries, True
-                if isinstance(error, ConnectionClosedError) and not entries:
+                if isinstance(error, PeerClosed) and not entries:
                     raise
                 problem = f"failed: {error.message[:300]}"
                 break

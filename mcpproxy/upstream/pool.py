@@ -1,15 +1,17 @@
-"""The servers of one proxy: following the config, listing in the background, and stopping them all."""
+"""The servers of one connection: following the config, and listing in the background."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 
 import anyio
 
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.model import ServerConfig
-from mcpproxy.upstream.server import Services, Upstream
-from mcpproxy.upstream.session import try_request
+from mcpproxy.upstream.server import AppStatus, Upstream
+from mcpproxy.upstream.services import Services
 
 # Servers started only to be listed go a few at a time, but a slow one gives up its place.
 LISTING_SLOTS = max(4, os.cpu_count() or 1)
@@ -17,9 +19,11 @@ SLOT_SECONDS = 2.0
 
 
 class Pool:
+    """Holds one `Upstream` for each server of the connection's profile."""
+
     def __init__(self, services: Services) -> None:
-        self.services = services
-        self.servers: dict[str, Upstream] = {}
+        self._services = services
+        self.servers: Mapping[str, Upstream] = {}
         self._slots = anyio.Semaphore(LISTING_SLOTS)
         self._listing: dict[Upstream, anyio.Event] = {}
         self._waited_for: set[Upstream] = set()
@@ -27,40 +31,52 @@ class Pool:
 
     def follow(self, configs: Mapping[str, ServerConfig]) -> None:
         """Match the config. A server whose launch settings are unchanged keeps running, with its state."""
-        old, self.servers = self.servers, {}
+        old, new = dict(self.servers), {}
         for name, config in configs.items():
             before = old.get(name)
             if before and (before.config.launch, before.config.enabled) == (config.launch, config.enabled):
-                before.config = config
-                before.review()
-                self.servers[name] = old.pop(name)
+                before.reconfigure(config)
+                new[name] = old.pop(name)
             else:
-                self.servers[name] = upstream = Upstream(config, self.services)
-                if before:
-                    upstream.succeed(before)
+                new[name] = Upstream(config, self._services, replaces=before)
+        self.servers = new
         for upstream in old.values():
             upstream.retire()
             self._waited_for.discard(upstream)
 
+    def status(self, upstream: Upstream) -> tuple[AppStatus, str]:
+        """A server's own status, unless it waits for its turn to be listed."""
+        status, detail = upstream.status()
+        return "starting" if status == "idle" and upstream in self._listing else status, detail
+
     def reload_catalogs(self) -> bool:
-        """Take up what other processes have listed; whether there was any."""
-        before, self._store_stamp = self._store_stamp, self.services.store.stamp()
+        """Take up what other processes have listed. Returns whether there was any."""
+        before, self._store_stamp = self._store_stamp, self._services.catalogs.stamp()
         return before != self._store_stamp and any([server.reload_catalog() for server in self.servers.values()])  # noqa: C419
 
     def list_uncached(self) -> None:
         """Begin to list the servers that have no cache file, without reading those that have."""
         for upstream in self.servers.values():
-            if not upstream.session and not self.services.store.path(upstream.config).exists():
-                self.list_soon(upstream)
+            if upstream.was_never_listed():
+                self._list_soon(upstream)
 
-    def list_soon(self, upstream: Upstream) -> anyio.Event | None:
-        if upstream not in self._listing and upstream.may_start():
-            self._listing[upstream] = anyio.Event()
-            self.services.tasks.start_soon(self._list, upstream)
-        return self._listing.get(upstream)
+    async def list_now(
+        self, on_done: Callable[[str], None] | None = None, others: Iterable[ServerConfig] | None = None
+    ) -> dict[str, Catalog | ProxyError]:
+        """Start, list and stop each enabled server, or in their place `others`, which need not be in the config."""
+        chosen = self.servers.values() if others is None else [Upstream(config, self._services) for config in others]
+        enabled = [upstream for upstream in chosen if upstream.config.enabled]
 
-    def is_listing(self, upstream: Upstream) -> bool:
-        return upstream in self._listing
+        async def one(upstream: Upstream) -> None:
+            if listed := self._list_soon(upstream):
+                await listed.wait()
+            if on_done:
+                on_done(upstream.config.name)
+
+        async with anyio.create_task_group() as tasks:
+            for upstream in enabled:
+                tasks.start_soon(one, upstream)
+        return {upstream.config.name: upstream.last_listing() for upstream in enabled}
 
     async def await_catalogs(self, upstreams: Iterable[Upstream], seconds: float) -> None:
         """List those that have no catalog, and wait a while for them and for announced changes.
@@ -68,51 +84,44 @@ class Pool:
         A server that is slow is waited for once, and not at every search. One that is down is tried again in the
         background, since a model that has been told so would never call it.
         """
-        pending = {}
+        waits: dict[Upstream, Callable[[], Coroutine[None, None, None]]] = {}
         for upstream in upstreams:
             if not upstream.config.enabled:
                 continue
-            session = upstream.running
-            if upstream.health.down:
+            if upstream.is_down():
                 self._waited_for.add(upstream)
-                if session and session.connection:
-                    session.relist(announced=False)
+                if upstream.is_open():
+                    upstream.relist(announced=False)
                 else:
-                    self.list_soon(upstream)
+                    self._list_soon(upstream)
             elif upstream.catalog is None and upstream.status()[0] != "needs_authorization":
-                self.list_soon(upstream)
-            if event := self._listing.get(upstream):
+                self._list_soon(upstream)
+            if listed := self._listing.get(upstream):
                 if upstream not in self._waited_for:
-                    pending[upstream] = event
-            elif session and session.connection and session.worth_waiting and not session.listed.is_set():
-                pending[upstream] = session.listed
-        if pending:
+                    waits[upstream] = listed.wait
+            elif upstream.has_announced_changes():
+                waits[upstream] = upstream.wait_until_relisted
+        if waits:
             with anyio.move_on_after(seconds):
-                for event in pending.values():
-                    await event.wait()
-            self._waited_for.update(pending)
-            for upstream, event in pending.items():
-                if upstream.session and not event.is_set():
-                    upstream.session.worth_waiting = False
+                async with anyio.create_task_group() as tasks:
+                    for wait in waits.values():
+                        tasks.start_soon(wait)
+            self._waited_for.update(waits)
+
+    def _list_soon(self, upstream: Upstream) -> anyio.Event | None:
+        if upstream not in self._listing and upstream.may_start():
+            self._listing[upstream] = anyio.Event()
+            self._services.supervisor.start(self._list, upstream)
+        return self._listing.get(upstream)
 
     async def _list(self, upstream: Upstream) -> None:
         try:
             async with self._slots:
                 if not upstream.may_start():
                     return
-                session = upstream.start()
+                upstream.start()
                 with anyio.move_on_after(SLOT_SECONDS):
-                    await session.ready.wait()
-            await session.settled.wait()
+                    await upstream.wait_until_started()
+            await upstream.wait_until_settled()
         finally:
             self._listing.pop(upstream).set()
-
-    def tell_legacy_servers(self, method: str, level: str | None = None) -> None:
-        """Pass on the client's changed roots or log level. A modern server gets both with each request."""
-        for upstream in self.servers.values():
-            connection = upstream.running.connection if upstream.running else None
-            if connection and not connection.modern:
-                if level is None:
-                    self.services.tasks.start_soon(connection.notify, method)
-                elif "logging" in connection.capabilities:
-                    self.services.tasks.start_soon(try_request, connection, method, {"level": level})

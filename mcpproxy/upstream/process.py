@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 
 import anyio
 import anyio.abc
@@ -15,8 +15,11 @@ import anyio.to_thread
 
 from mcpproxy.core.errors import AppUnavailable
 from mcpproxy.core.launch import prepare
+from mcpproxy.core.workspace import Workspace
+from mcpproxy.protocol.peer import Streams
 from mcpproxy.protocol.wire import TOO_LARGE, LineChannel
 from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.exit_report import ExitReport
 from mcpproxy.upstream.reaper import MARK, MARK_SEPARATOR, Watchdog
 
 # How long a server gets to exit by itself once its stdin is closed.
@@ -28,63 +31,46 @@ FLOOD_LINES = 200
 FLOOD_PAUSE_SECONDS = 0.02
 # A server that sends requests and reads no answers would fill our memory with them.
 MAX_UNREAD_MESSAGES = 5000
-TAIL_BYTES = 32_768
-TAIL_LINES = 15
-TAIL_CHARACTERS = 2000
 # A config that names the proxy as one of its own servers would otherwise start proxies without end.
 MAX_NESTED_PROXIES = 3
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
-class ExitReport:
-    """What is known of why a connection ended."""
+@dataclass(frozen=True)
+class ProcessTransport:
+    """Starts a server as a child process, in a client's environment and directory."""
 
-    def __init__(self) -> None:
-        self.cause = ""
-        self._output = bytearray()
-        self._cut = False
+    workspace: Workspace
+    watchdog: Watchdog
 
-    def clear(self) -> None:
-        self.cause, self._output, self._cut = "", bytearray(), False
-
-    def add_output(self, data: bytes) -> None:
-        self._output += data
-        if len(self._output) > TAIL_BYTES:
-            del self._output[:-TAIL_BYTES]
-            self._cut = True
-
-    def stderr(self, mask: Callable[[str], str]) -> str:
-        """The last lines. They are masked before they are cut, so that no part of a secret is left."""
-        text = mask(_ESCAPES.sub("", self._output.decode(errors="replace")))
-        lines = [line.rstrip() for line in text[len(text) // 2 if self._cut else 0 :].splitlines() if line.strip()]
-        return "\n".join(lines[-TAIL_LINES:])[-TAIL_CHARACTERS:]
-
-
-@asynccontextmanager
-async def run_server(server: ServerConfig, watchdog: Watchdog, report: ExitReport) -> AsyncIterator[LineChannel]:
-    """Start a server whose settings are expanded, and yield its channel."""
-    cwd = os.path.expanduser(server.cwd) if server.cwd else None  # noqa: PTH111
-    if cwd and not os.path.isdir(cwd):  # noqa: PTH112
-        raise AppUnavailable(f"Its working directory {cwd} does not exist. Correct `cwd` in the config.")
-    if os.environ.get(MARK, "").count(MARK_SEPARATOR) >= MAX_NESTED_PROXIES:
-        raise AppUnavailable("mcpproxy is running inside itself. Remove the server whose command is mcpproxy serve.")
-    argv, env = prepare([server.command or "", *server.args], {**os.environ, **server.env}, cwd)
-    async with _spawn(argv, env, cwd, watchdog) as process, anyio.create_task_group() as tasks:
-        pipes = _Pipes(process, report)
-        tasks.start_soon(pipes.read_stderr)
-        tasks.start_soon(pipes.watch_exit)
-        try:
-            yield LineChannel(pipes.read, pipes.write, pipes.noise, pipes.too_large)
-        finally:
-            with anyio.move_on_after(EXIT_SECONDS if pipes.has_spoken else DRAIN_SECONDS, shield=True):
-                await pipes.finish()
-            tasks.cancel_scope.cancel()
+    @asynccontextmanager
+    async def open(self, server: ServerConfig, report: ExitReport) -> AsyncIterator[Streams]:
+        cwd = self.workspace.resolve(server.cwd) if server.cwd else self.workspace.cwd
+        if cwd and not os.path.isdir(cwd):  # noqa: PTH112
+            raise AppUnavailable(f"Its working directory {cwd} does not exist. Correct `cwd` in the config.")
+        owners = self.workspace.env.get(MARK, "")
+        if owners.count(MARK_SEPARATOR) >= MAX_NESTED_PROXIES:
+            raise AppUnavailable(
+                "mcpproxy is running inside itself. Remove the server whose command is mcpproxy serve."
+            )
+        env = {**self.workspace.env, **server.env, MARK: owners}
+        argv, env = prepare([server.command or "", *server.args], env, cwd)
+        async with _spawn(argv, env, cwd, self.watchdog) as process, anyio.create_task_group() as tasks:
+            pipes = _Pipes(process, report)
+            tasks.start_soon(pipes.read_stderr)
+            tasks.start_soon(pipes.watch_exit)
+            try:
+                channel = LineChannel(pipes.read, pipes.write, pipes.noise, pipes.too_large)
+                yield channel, channel
+            finally:
+                with anyio.move_on_after(EXIT_SECONDS if pipes.has_spoken else DRAIN_SECONDS, shield=True):
+                    await pipes.finish()
+                tasks.cancel_scope.cancel()
 
 
 class _Pipes:
     def __init__(self, process: anyio.abc.Process, report: ExitReport) -> None:
         assert process.stdin and process.stdout and process.stderr
-        self._process, self._remains = process, report
+        self._process, self._report = process, report
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
         self._writing = anyio.Lock(fast_acquire=True)
         self._stderr_ended = anyio.Event()
@@ -107,7 +93,7 @@ class _Pipes:
                 await self._stderr_ended.wait()
             code = self._process.returncode
             ended = f"exited with code {code}" if code is None or code >= 0 else f"was ended by signal {-code}"
-            self._remains.cause = "closed its output" if code is None else ended
+            self._report.cause = "closed its output" if code is None else ended
             return b""
         self.has_spoken = True
         self._flooded = len(chunk) > 2**14 and chunk.count(b"\n") > FLOOD_LINES and self._process.returncode is None
@@ -130,19 +116,19 @@ class _Pipes:
                 raise anyio.BrokenResourceError from error
 
     def noise(self, line: bytes) -> None:
-        self._remains.add_output(line + b"\n")
+        self._report.add_output(line + b"\n")
 
     def too_large(self) -> None:
         # The line may never end, so the refusal cannot wait for its id.
         self._abandon(TOO_LARGE)
 
     def _abandon(self, reason: str) -> None:
-        self._remains.cause, self._abandoned = f"was stopped because {reason}", True
+        self._report.cause, self._abandoned = f"was stopped because {reason}", True
 
     async def read_stderr(self) -> None:
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
             async for chunk in self._stderr:
-                self._remains.add_output(chunk)
+                self._report.add_output(chunk)
         self._stderr_ended.set()
 
     async def watch_exit(self) -> None:
@@ -164,7 +150,7 @@ async def _spawn(
     try:
         with anyio.CancelScope(shield=True):
             try:
-                process = await _open(argv, {**env, MARK: os.environ.get(MARK, "") + MARK_SEPARATOR + mark}, cwd)
+                process = await _open(argv, {**env, MARK: env[MARK] + MARK_SEPARATOR + mark}, cwd)
             except (OSError, ValueError) as error:
                 raise AppUnavailable(f"Its command {argv[0]} could not be run: {error}.") from error
         try:
@@ -182,16 +168,11 @@ async def _spawn(
 
 
 if sys.platform == "win32":
-    from typing import Any
-
-    from mcp.os.win32.utilities import create_windows_process, terminate_windows_process_tree
-
-    async def _open(argv: list[str], env: dict[str, str], cwd: str | None) -> Any:
-        pipe: Any = subprocess.PIPE
-        return await create_windows_process(argv[0], argv[1:], env, pipe, cwd)
+    from mcpproxy.protocol.windows import end_job
+    from mcpproxy.protocol.windows import open_in_job as _open
 
     async def _end(process: anyio.abc.Process, mark: str) -> None:
-        await terminate_windows_process_tree(process)
+        await end_job(process)
 
 else:
     from mcpproxy.upstream.reaper import end_trees

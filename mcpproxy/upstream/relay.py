@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import anyio
-from mcp.shared.exceptions import MCPError
 
 from mcpproxy.core.types import Json
 from mcpproxy.protocol import wire
-from mcpproxy.protocol.client import CAPABILITY_OF, METHOD_NOT_FOUND, Caller, Client, ClientRefused
+from mcpproxy.protocol.client import CAPABILITY_OF, Caller, Client, ClientRefused
+from mcpproxy.protocol.peer import RequestId
 
 # A server applies its roots a moment after it has got them, and says nothing when it is done.
 ROOTS_SETTLE_SECONDS = 0.1
@@ -22,7 +23,7 @@ MAX_OPEN_QUESTIONS = 200
 _tokens = itertools.count(1)
 
 
-class Call:
+class ServerCall:
     """One use of a server. Its time limit restarts at each progress report, and stands still during a question."""
 
     def __init__(self, caller: Caller) -> None:
@@ -31,7 +32,8 @@ class Call:
         self.token = f"p{next(_tokens)}"
         self.questions = 0
         self.state_is_new = False
-        self.has_answered = False
+        """Whether the server was restarted since the connection last called one of its tools."""
+        self.was_asked_for_input = False
         """Whether the server has had the request once already, and asked for input."""
         self._limit: anyio.CancelScope | None = None
         self._seconds = math.inf
@@ -47,56 +49,75 @@ class Call:
 
 
 class Relay:
-    def __init__(self, client: Client, mask: Callable[[Any], Any], on_list_changed: Callable[[], None]) -> None:
-        self._client, self._mask, self._on_list_changed = client, mask, on_list_changed
-        self.calls: dict[str, Call] = {}
-        self.on_resource_updated: Callable[[Json], None] = lambda params: None
+    """Handles one server's own messages, and knows which calls are using that server."""
+
+    def __init__(
+        self,
+        client: Client,
+        mask: Callable[[Any], Any],
+        *,
+        on_list_changed: Callable[[], None],
+        on_resource_updated: Callable[[Json], None],
+    ) -> None:
+        self._client, self.mask = client, mask
+        self._on_list_changed, self._on_resource_updated = on_list_changed, on_resource_updated
+        self._calls: dict[str, ServerCall] = {}
         self._open_questions = 0
         self._roots_given: anyio.Event | None = None
-        self.roots_missed: anyio.Event | None = None
-        """Stands while a server has asked for roots in vain, and is set when it asks again."""
+        # Not None after the server asked for roots while the client could not answer. It is set when it asks again.
+        self._roots_asked_again: anyio.Event | None = None
 
-    def on_notification(self, method: str, raw: Mapping[str, Any] | None) -> bool:
-        """Runs in the order of arrival, so that no result overtakes its own progress."""
-        params = self._mask(wire.without_meta(dict(raw or {}), wire.SUBSCRIPTION_ID))
+    def has_calls(self) -> bool:
+        return bool(self._calls)
+
+    @contextmanager
+    def call_for(self, caller: Caller) -> Iterator[ServerCall]:
+        call = ServerCall(caller)
+        self._calls[call.token] = call
+        try:
+            yield call
+        finally:
+            del self._calls[call.token]
+
+    def on_notification(self, method: str, params: Json) -> None:
+        params = self.mask(wire.without_meta(params, wire.SUBSCRIPTION_ID))
         if method == "notifications/progress":
-            if call := self.calls.get(str(params.get("progressToken"))):
+            if call := self._calls.get(str(params.get("progressToken"))):
                 call.restart_clock()
                 call.caller.progress(params)
         elif method == "notifications/message":
-            listening = [call.caller for call in self.calls.values() if call.caller.log_level]
+            listening = [call.caller for call in self._calls.values() if call.caller.log_level]
             (listening[-1] if listening else Caller(self._client)).log(params)
         elif method == "notifications/resources/updated":
-            self.on_resource_updated(params)
+            self._on_resource_updated(params)
         elif method.endswith("/list_changed"):
             self._on_list_changed()
         elif method == "notifications/elicitation/complete":
             self._client.notify(method, params)
-        return True
 
-    async def on_request(self, context: object, method: str, params: Mapping[str, Any] | None) -> Json:
+    async def on_request(self, request_id: RequestId | None, method: str, params: Json) -> Json:
         """A legacy server's request. It names no call, so it goes with the latest one that isn't already asking."""
         if method == "ping":
             return {}
-        calls = list(self.calls.values())
+        calls = list(self._calls.values())
         free = [call for call in calls if not call.questions] or calls
         given = anyio.Event()
         if method == "roots/list":
-            if self.roots_missed:
-                self.roots_missed.set()
-            self._roots_given, self.roots_missed = given, None
+            if self._roots_asked_again:
+                self._roots_asked_again.set()
+            self._roots_given, self._roots_asked_again = given, None
         try:
-            return await self.ask(free[-1].caller if free else Caller(self._client), calls, method, dict(params or {}))
-        except ClientRefused as refusal:
+            return await self.ask(free[-1].caller if free else Caller(self._client), calls, method, params)
+        except ClientRefused:
             if method == "roots/list" and not calls and self._client.modern and self._client.supports(method):
-                self.roots_missed = anyio.Event()
-            raise MCPError(refusal.code, refusal.message, refusal.data) from refusal
+                self._roots_asked_again = anyio.Event()
+            raise
         finally:
             given.set()
 
-    async def ask(self, caller: Caller, waiting: list[Call], method: str, params: Json) -> Json:
+    async def ask(self, caller: Caller, waiting: list[ServerCall], method: str, params: Json) -> Json:
         if method not in CAPABILITY_OF or not self._client.supports(method, params):
-            raise ClientRefused(f"The client does not support {method}.", METHOD_NOT_FOUND)
+            raise ClientRefused(f"The client does not support {method}.")
         if self._open_questions >= MAX_OPEN_QUESTIONS:
             raise ClientRefused(f"{MAX_OPEN_QUESTIONS} requests already wait for the client, which is the limit.")
         self._open_questions += 1
@@ -104,7 +125,7 @@ class Relay:
             call.questions += 1
             call.restart_clock()
         try:
-            return await caller.ask(method, self._mask(params))
+            return await caller.ask(method, self.mask(params))
         finally:
             self._open_questions -= 1
             for call in waiting:
@@ -113,17 +134,17 @@ class Relay:
 
     async def offer_roots(self, announce: Callable[[], Awaitable[None]]) -> None:
         """A modern client gives roots only during a call. Have a server that asked before one ask again."""
-        if missed := self.roots_missed:
+        if asked_again := self._roots_asked_again:
             with anyio.move_on_after(ROOTS_ASK_SECONDS):
                 await announce()
-                await missed.wait()
-            self.roots_missed = None
-            await self.settle()
+                await asked_again.wait()
+            self._roots_asked_again = None
+            await self.let_roots_settle()
 
-    async def settle(self) -> None:
+    async def let_roots_settle(self) -> None:
         """Let a new server take in the roots that it asked for, as it would have long before a direct first call."""
         given, self._roots_given = self._roots_given, None
-        if given and self.calls:
+        if given and self._calls:
             with anyio.move_on_after(ROOTS_WAIT_SECONDS):
                 await given.wait()
                 await anyio.sleep(ROOTS_SETTLE_SECONDS)

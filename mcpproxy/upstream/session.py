@@ -1,144 +1,268 @@
-"""One life of a server, from its start to its stop. One task owns it, so its failure reaches no other server."""
+"""One life of a server, from its start to its stop. One task runs it, so its failure reaches no other server."""
 
 from __future__ import annotations
 
-import itertools
+import dataclasses
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable
 
 import anyio
-import anyio.abc
-from mcp.shared.exceptions import MCPError
-from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
 
-from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.errors import AppUnavailable, CallTimeout, NeedsAuthorization, OutcomeUnknown, ProxyError
+from mcpproxy.core.supervisor import supervised
 from mcpproxy.core.types import Json
+from mcpproxy.protocol.rpc import NotSent, WriteFailed
 from mcpproxy.protocol.server_link import ServerLink
-from mcpproxy.upstream.process import ExitReport
+from mcpproxy.stores.catalogs import Catalog
+from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.connect import StartTimeout
+from mcpproxy.upstream.exit_report import ExitReport
+from mcpproxy.upstream.health import Health
+from mcpproxy.upstream.listing import list_content, list_tools
+from mcpproxy.upstream.live_catalog import LiveCatalog
+from mcpproxy.upstream.relay import Relay, ServerCall
+from mcpproxy.upstream.relisting import Relisting
+from mcpproxy.upstream.sending import CHECK_FIRST, converse, explain_failure, is_answer, try_request
+from mcpproxy.upstream.services import Services
+from mcpproxy.upstream.subscriptions import Subscriptions
 
-# The pause after a listing doubles from the first to the second while a server keeps announcing changes.
-FIRST_PAUSE_SECONDS = 0.02
-LONGEST_PAUSE_SECONDS = 1.0
-# How long before a modern server's change stream is opened again.
-LISTEN_AGAIN_SECONDS = 2.0
-SIDE_REQUEST_SECONDS = 5.0
+# An earlier process may hold a port or a lock, so the next one waits this long for its end.
+PREDECESSOR_SECONDS = 5.0
 # A dying process gets this long to end by itself, so that its exit code and last words are known.
 LOST_SECONDS = 1.0
-_REFUSALS = (METHOD_NOT_FOUND, INVALID_PARAMS, INVALID_REQUEST)
+
 logger = logging.getLogger(__name__)
 
 
 class Session:
-    def __init__(self) -> None:
-        self.connection: ServerLink | None = None
-        """Set once calls may be sent."""
-        self.error: ProxyError | None = None
-        self.report = ExitReport()
-        self.scope = anyio.CancelScope()
-        self.ready = anyio.Event()
-        """Set when the tools are listed, or the start has failed."""
-        self.settled = anyio.Event()
-        """Set when all is listed, with the changes that the server announced as it started."""
-        self.settled_at = math.inf
-        self.listed = anyio.Event()
-        """The end of a listing that begins after the latest announced change."""
-        self.worth_waiting = True
-        """Whether a search should wait for `listed`."""
-        self.ended = anyio.Event()
-        self.called = False
-        """Whether it has had a request from the client, and so may hold state."""
-        self.tool_called = False
-        self.requests = 0
-        self.started_at = anyio.current_time()
-        self._lost = False
-        self._due = anyio.Event()
-        self._due.set()
-        self._pause = FIRST_PAUSE_SECONDS
-        self._tasks: anyio.abc.TaskGroup | None = None
-        self._listening: dict[str, anyio.CancelScope] = {}
+    """Owns the state of one life: starting, open for calls, settled, ended. Only its `Upstream` holds it."""
 
-    @property
-    def usable(self) -> bool:
-        closed = self.connection and self.connection.closed
-        return not (closed or self._lost or self.error or self.ended.is_set() or self.scope.cancel_called)
+    def __init__(
+        self, config: ServerConfig, services: Services, relay: Relay, catalog: LiveCatalog, health: Health
+    ) -> None:
+        self._config, self._services, self._relay = config, services, relay
+        self._catalog, self._health = catalog, health
+        self.relisting = Relisting()
+        self._report = ExitReport()
+        self._scope = anyio.CancelScope()
+        self._link: ServerLink | None = None
+        self._subscriptions: Subscriptions | None = None
+        self._error: ProxyError | None = None
+        self._started, self._settled, self._ended = anyio.Event(), anyio.Event(), anyio.Event()
+        self._started_at, self._settled_at = anyio.current_time(), math.inf
+        self._requests = 0
+        self._holds_state = self._lost = False
 
-    def relist(self, *, announced: bool = True) -> None:
-        if self.usable and not self._due.is_set():
-            self._due.set()
-            self.listed = anyio.Event()
-            self.worth_waiting = announced and self._pause < LONGEST_PAUSE_SECONDS
+    def is_usable(self) -> bool:
+        """Whether it is starting or takes requests."""
+        return not (self._lost or self._error or self._ended.is_set() or self._scope.cancel_called)
 
-    def lose(self) -> None:
+    def has_opened(self) -> bool:
+        """Whether the start succeeded, even if the server has stopped since."""
+        return self._link is not None
+
+    def holds_state(self) -> bool:
+        """Whether the client has made a request of it, after which a restart would lose something."""
+        return self._holds_state
+
+    def settled_at(self) -> float:
+        """When all was listed, with the changes that the server announced as it started. Infinite until then."""
+        return self._settled_at
+
+    async def wait_until_started(self) -> None:
+        """Return when calls may be sent or the start has failed."""
+        if not self._started.is_set():
+            await self._started.wait()
+
+    async def wait_until_open(self) -> None:
+        """Return when calls may be sent, or raise why the start failed."""
+        await self.wait_until_started()
+        if not self._link:
+            raise self._error or AppUnavailable(f"App '{self._config.name}' was stopped while it was starting.")
+
+    async def wait_until_settled(self) -> None:
+        await self._settled.wait()
+
+    def stop(self) -> None:
+        self._scope.cancel()
+
+    def step_aside(self) -> None:
+        """A newer life has begun, so the end of this one says nothing about the server's health."""
+        self._health = Health()
+
+    async def run(self, before: Session | None, subscribed: Iterable[str]) -> None:
+        """The whole life. `before` is the one that it replaces, and `subscribed` the client's resources."""
+        try:
+            with self._scope:
+                if before and not before.is_usable() and self._config.command:
+                    with anyio.move_on_after(PREDECESSOR_SECONDS):
+                        await before._ended.wait()
+                await self._serve(subscribed)
+        except ProxyError as error:
+            if isinstance(error, StartTimeout):
+                self._health.was_silent()
+            self._fail(error)
+        except Exception as error:
+            logger.exception("App %s failed", self._config.name)
+            self._fail(AppUnavailable(f"{type(error).__name__}: {error}"))
+        finally:
+            self.relisting.end()
+            for event in (self._started, self._settled, self._ended):
+                event.set()
+
+    async def _serve(self, subscribed: Iterable[str]) -> None:
+        cached = self._catalog.get()
+        known_legacy = self._health.dislikes_probe or (cached is not None and cached.legacy_only)
+        connecting = self._services.connector.connect(
+            self._config, self._relay, self._report, self._on_closed, known_legacy=known_legacy
+        )
+        async with connecting as link, supervised() as supervisor:
+            self._subscriptions = Subscriptions(link, supervisor, lambda: self.relist(announced=False))
+            self._subscriptions.follow_lists()
+            with self.relisting.listing():
+                await self._list_tools(link)
+                await self._restore(link, subscribed)
+                self._link = link
+                self._started.set()
+                await self._list_more(link, tools_too=False)
+            if self.relisting.is_due():
+                await self._list_again(link)
+            self._settled_at = anyio.current_time()
+            self._settled.set()
+            while True:
+                await self._list_again(link)
+
+    async def _restore(self, link: ServerLink, subscribed: Iterable[str]) -> None:
+        """Give a new life what the client had told the server before."""
+        if level := self._services.connector.client.log_level:
+            await _set_log_level(link, level)
+        for uri in list(subscribed):
+            await self._follow_resource(uri, wanted=True)
+        await self._relay.let_roots_settle()
+
+    async def _list_tools(self, link: ServerLink) -> None:
+        declared = sorted(self._services.connector.client.capabilities)
+        old = dataclasses.replace(self._catalog.get() or Catalog(), declared=declared, legacy_only=link.legacy_only)
+        await self._catalog.replace(await list_tools(link, self._config, old, self._relay.mask))
+
+    async def _list_again(self, link: ServerLink) -> None:
+        await self.relisting.wait_until_due()
+        with self.relisting.listing():
+            await self._list_more(link, tools_too=True)
+
+    async def _list_more(self, link: ServerLink, *, tools_too: bool) -> None:
+        """A listing while calls may be in flight, which its failure must not end."""
+        try:
+            if tools_too:
+                await self._list_tools(link)
+            if self.is_usable():
+                self._health.listed()
+            await self._catalog.replace(await list_content(link, self._catalog.get() or Catalog(), self._relay.mask))
+        except Exception as error:
+            logger.debug("Listing %s failed", self._config.name, exc_info=True)
+            if isinstance(self._services.connector.translate(self._config, error), NotSent):
+                self._lose()
+
+    def relist(self, *, announced: bool) -> None:
+        if self.is_usable():
+            self.relisting.request(announced=announced)
+
+    async def subscribe(self, uri: str, *, wanted: bool) -> None:
+        self._holds_state |= wanted
+        await self._follow_resource(uri, wanted=wanted)
+
+    async def _follow_resource(self, uri: str, *, wanted: bool) -> None:
+        assert self._subscriptions
+        await self._subscriptions.follow_resource(uri, wanted=wanted)
+
+    async def set_log_level(self, level: str) -> None:
+        if self._link:
+            await _set_log_level(self._link, level)
+
+    async def announce_roots(self) -> None:
+        """Tell a legacy server that the client's roots have changed. A modern one asks during each request."""
+        if self._link and not self._link.modern:
+            await self._link.notify("notifications/roots/list_changed")
+
+    def require_usable(self) -> None:
+        if not self.is_usable():
+            raise self._not_sent("")
+
+    async def send(self, call: ServerCall, method: str, params: Json, schema: Json | None, seconds: float) -> Json:
+        """The server's result, with secrets masked. Raises ProxyError, which is NotSent if nothing can have run."""
+        assert self._link
+        self._holds_state = True
+        self._requests += 1
+        try:
+            with call.time_limit(seconds):
+                result = await converse(self._link, self._relay, call, method, params, schema)
+                if self.is_usable():
+                    self._health.answered()
+                masked: Json = self._relay.mask(result)
+                return masked
+        except Exception as error:
+            failure = self._failure(error)
+            if call.was_asked_for_input and failure.ran == "no":
+                failure = OutcomeUnknown(f"{failure.message} It had already asked for input. {CHECK_FIRST}")
+            raise failure from error
+        finally:
+            self._requests -= 1
+            self._end_if_lost()
+        raise CallTimeout(
+            f"App '{self._config.name}' gave no answer or progress for {seconds:g} seconds "
+            f"(call_timeout_seconds), and was told to cancel. {CHECK_FIRST}"
+        )
+
+    def _failure(self, error: Exception) -> ProxyError:
+        """Our error for a failed request, and what it means for this life."""
+        name, mask = self._config.name, self._services.masker.diagnostic
+        known = self._services.connector.translate(self._config, error)
+        if isinstance(known, NotSent):
+            return self._not_sent(known.message)
+        if isinstance(error, WriteFailed):
+            return self._not_sent("It had stopped reading.")
+        if known and not isinstance(known, OutcomeUnknown):
+            if not isinstance(known, NeedsAuthorization):
+                known = AppUnavailable(mask(f"App '{name}' is unavailable. {known.message}"), stderr="")
+            self._health.refused(known)
+            return known
+        if is_answer(error) and self.is_usable():
+            self._health.answered()
+        return explain_failure(name, known or error, self._report, mask)
+
+    def _not_sent(self, reason: str) -> NotSent:
+        self._lose()
+        message = self._error.message if self._error else f"App '{self._config.name}' did not take the call. {reason}"
+        return NotSent(message.strip(), stderr=self._report.stderr(self._services.masker.diagnostic))
+
+    def _lose(self) -> None:
         """Take no more requests, and end once those in flight have their answers."""
         self._lost = True
-        self.end_if_lost()
+        self._end_if_lost()
 
-    def end_if_lost(self) -> None:
-        if self._lost and not self.requests:
-            self.scope.deadline = anyio.current_time() + LOST_SECONDS
+    def _end_if_lost(self) -> None:
+        if self._lost and not self._requests:
+            self._scope.deadline = anyio.current_time() + LOST_SECONDS
 
-    def end(self) -> None:
-        for event in (self.ready, self.settled, self.listed, self.ended):
-            event.set()
+    def _on_closed(self) -> None:
+        """Count a crash before the calls in flight fail, so that the very next call meets the back-off."""
+        if self._link:
+            self._fail(AppUnavailable(f"It {self._report.cause or 'closed the connection'}."))
 
-    async def serve(
-        self, connection: ServerLink, list_all: Callable[[], Awaitable[None]], on_settled: Callable[[], None]
-    ) -> None:
-        """Run `list_all` now and after each announced change, until cancelled."""
-        async with anyio.create_task_group() as self._tasks:
-            kinds = [kind for kind in ("tools", "resources", "prompts") if connection.offers(kind, "listChanged")]
-            if connection.modern and kinds:
-                self.listen(connection, "", {f"{kind}ListChanged": True for kind in kinds})
-            for number in itertools.count(1):
-                self._due, listed = anyio.Event(), self.listed
-                try:
-                    await list_all()
-                finally:
-                    listed.set()
-                if not self.settled.is_set() and (number > 1 or not self._due.is_set()):
-                    self.settled_at = anyio.current_time()
-                    self.settled.set()
-                    on_settled()
-                await self._rest()
-
-    async def _rest(self) -> None:
-        await anyio.sleep(self._pause)
-        self._pause = min(self._pause * 2, LONGEST_PAUSE_SECONDS)
-        with anyio.move_on_after(LONGEST_PAUSE_SECONDS):
-            await self._due.wait()
+    def _fail(self, error: ProxyError) -> None:
+        if self._error:
             return
-        self._pause = FIRST_PAUSE_SECONDS
-        await self._due.wait()
-
-    def listen(self, connection: ServerLink, key: str, notifications: Json | None) -> None:
-        """Open a modern server's stream of `notifications`, or with None close the one opened under `key`."""
-        if old := self._listening.pop(key, None):
-            old.cancel()
-        if notifications and self._tasks and self.usable:
-            self._listening[key] = anyio.CancelScope()
-            self._tasks.start_soon(self._keep_listening, connection, notifications, self._listening[key])
-
-    async def _keep_listening(self, connection: ServerLink, notifications: Json, scope: anyio.CancelScope) -> None:
-        with scope:
-            for attempt in itertools.count():
-                opened = anyio.current_time()
-                try:
-                    await connection.request("subscriptions/listen", {"notifications": notifications})
-                except Exception as error:
-                    logger.debug("subscriptions/listen failed", exc_info=True)
-                    if isinstance(error, MCPError) and error.code in _REFUSALS:
-                        return
-                brief = anyio.current_time() - opened < LISTEN_AGAIN_SECONDS
-                await anyio.sleep(LISTEN_AGAIN_SECONDS * (min(attempt + 1, 15) if brief else 1))
-                # A change may have been announced while the stream was closed.
-                self.relist(announced=False)
+        if not isinstance(error, NeedsAuthorization):
+            mask, state = self._services.masker.diagnostic, "has stopped" if self._link else "could not start"
+            message = mask(f"App '{self._config.name}' {state}. {error.message}")
+            error = AppUnavailable(message, stderr=self._report.stderr(mask))
+            logger.warning("%s", message)
+        self._error = error
+        self._health.failed(error, anyio.current_time() - self._started_at if self._link else None)
 
 
-async def try_request(connection: ServerLink, method: str, params: Json) -> None:
-    """A request whose failure changes nothing for the calls."""
-    with anyio.move_on_after(SIDE_REQUEST_SECONDS):
-        try:
-            await connection.request(method, params)
-        except Exception:
-            logger.debug("%s failed", method, exc_info=True)
+async def _set_log_level(link: ServerLink, level: str) -> None:
+    """A modern server gets the level with each request instead."""
+    if not link.modern and "logging" in link.capabilities:
+        await try_request(link, "logging/setLevel", {"level": level})

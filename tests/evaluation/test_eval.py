@@ -72,7 +72,7 @@ def test_eval_does_not_pass_keywords_off_as_the_models(command, tmp_path):
 
 def test_a_task_list_runs_against_the_users_own_servers(tmp_path, models_dir, monkeypatch):
     monkeypatch.setattr(
-        "mcpproxy.runtime.visible_tools", lambda paths, profile: REFERENCE_TOOLS if profile == "p" else []
+        "mcpproxy.admin.terminal.visible_tools", lambda paths, profile: REFERENCE_TOOLS if profile == "p" else []
     )
     (tmp_path / "mine.jsonl").write_text(lines({"query": "commit my changes", "gold": "git__git_commit"}))
     options = [str(tmp_path / "mine.jsonl"), "--profile", "p", "--stage", "keyword", "--json"]

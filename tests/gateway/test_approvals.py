@@ -8,6 +8,7 @@ import pytest
 
 from mcpproxy.core.errors import ConfigError, Declined, InvalidRequest, NeedsApproval
 from mcpproxy.core.types import Tool
+from mcpproxy.core.workspace import Workspace
 from mcpproxy.gateway.consent import MAX_OPEN_PAGES, Consent
 from mcpproxy.pages.open_pages import Pages
 from mcpproxy.protocol.client import Caller, Client
@@ -99,7 +100,7 @@ class Asker:
 
     def __init__(self, home):
         self.pages = Pages()
-        self.consent = Consent(home.paths, self.pages)
+        self.consent = Consent(Approvals(home.paths), self.pages, Workspace())
 
     def __call__(self, inputs, client=None):
         return anyio.run(self.consent.require, WRITE, inputs, "a rule", Caller(client or Client("test")))
@@ -165,25 +166,24 @@ def test_a_client_that_refuses_to_ask_falls_back_and_an_answer_elsewhere_closes_
     until(lambda: not is_listening(desktop.link()))
 
 
-def test_once_is_spent_by_one_of_many_callers_and_bound_to_client_and_folder(home, monkeypatch):
+def test_once_is_spent_by_one_of_many_callers_and_bound_to_client_and_folder(home):
     store = Approvals(home.paths)
-    request = store.submit(ApprovalRequest.of(WRITE, {"note": "private words"}, "a rule", "one"))
+    request = store.submit(ApprovalRequest.of(WRITE, {"note": "private words"}, "a rule", "one", "/here"))
     store.answer(request.id, "once")
     assert "private words" not in (home.paths.data / "approvals.json").read_text()
-    assert store.take(ApprovalRequest.of(WRITE, request.inputs, "a rule", "other")) is None
-    monkeypatch.chdir(home.user)
-    assert store.take(ApprovalRequest.of(WRITE, request.inputs, "a rule", "one")) is None
+    assert store.take(ApprovalRequest.of(WRITE, request.inputs, "a rule", "other", "/here")) is None
+    assert store.take(ApprovalRequest.of(WRITE, request.inputs, "a rule", "one", "/there")) is None
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda _: Approvals(home.paths).take(request), range(6))).count("once") == 1
 
 
 def test_requests_expire_and_leave_with_their_server(home, monkeypatch):
     store = Approvals(home.paths)
-    store.approve_always(ApprovalRequest.of(WRITE, {}, "", ""))
+    store.approve_always(ApprovalRequest.of(WRITE, {}, "", "", ""))
     store.forget_server("app")
     assert not store.always()
     monkeypatch.setattr(approvals, "LIFETIME_SECONDS", -1)
-    request = store.submit(ApprovalRequest.of(WRITE, {}, "", ""))
+    request = store.submit(ApprovalRequest.of(WRITE, {}, "", "", ""))
     with pytest.raises(InvalidRequest, match="expired"):
         store.answer(request.id, "once")
 

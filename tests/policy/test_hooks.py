@@ -1,6 +1,7 @@
 """Hooks run as real programs, and fail closed."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -33,7 +34,7 @@ BROKEN = {
 
 
 def hooks(folder, *tables):
-    return Hooks([HookConfig(**{"timeout_seconds": 60, **table}) for table in tables], "work", folder)
+    return Hooks([HookConfig(**{"timeout_seconds": 60, **table}) for table in tables], "work", folder, os.environ)
 
 
 @pytest.mark.parametrize(("code", "cause"), BROKEN.values(), ids=BROKEN)

@@ -24,7 +24,7 @@ def patient_flush(monkeypatch):
 def record(home, *events, masker=None):
     activity = Activity(home.paths, masker or Masker())
     for fields in events:
-        activity.record("call", **{"tool": "app__go", "outcome": "ok", **fields})
+        activity.record({"kind": "call", "tool": "app__go", "outcome": "ok", **fields}, {"session": "s"})
     activity.close()
 
 

@@ -7,6 +7,7 @@ import mcp_types
 import pytest
 
 from mcpproxy.core.types import Tool
+from mcpproxy.core.workspace import Workspace
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
 from mcpproxy.stores.config.load import load_config
 from mcpproxy.stores.config.model import ServerConfig
@@ -115,10 +116,11 @@ def test_a_cached_catalog_is_refreshed_when_its_server_starts(rig):
     assert "app__new_tool" in rig.client.found("tool") and not mock.calls
 
 
-def test_a_catalog_is_not_reused_for_another_command_environment_or_directory(home, monkeypatch):
-    store, server = CatalogStore(home.paths), ServerConfig("app", "run", ("./db", "${PLACE}"))
-    monkeypatch.chdir(home.root)
-    monkeypatch.setenv("PLACE", "here")
+def test_a_catalog_is_not_reused_for_another_command_environment_or_directory(home):
+    def store_in(folder, place):
+        return CatalogStore(home.paths, Workspace({"PLACE": place}, str(folder)))
+
+    store, server = store_in(home.root, "here"), ServerConfig("app", "run", ("./db", "${PLACE}"))
     store.save(server, Catalog([Tool("app", {"name": "a"})]))
     assert store.load(dataclasses.replace(server, deny=("a",))).tools[0].full_name == "app__a"
     for change in (
@@ -129,11 +131,8 @@ def test_a_catalog_is_not_reused_for_another_command_environment_or_directory(ho
         {"url": "http://localhost"},
     ):
         assert store.load(dataclasses.replace(server, **change)) is None
-    monkeypatch.setenv("PLACE", "there")
-    assert store.load(server) is None
-    monkeypatch.setenv("PLACE", "here")
-    monkeypatch.chdir(home.user)
-    assert store.load(server) is None
+    assert store_in(home.root, "there").load(server) is None
+    assert store_in(home.user, "here").load(server) is None
 
 
 @posix_only

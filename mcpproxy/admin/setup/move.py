@@ -86,7 +86,7 @@ class Setup:
             self._edit_clients()
 
     def savings(self) -> list[Saving]:
-        from mcpproxy.runtime import listing_bytes
+        from mcpproxy.admin.terminal import listing_bytes
 
         config, store = load_config(self.paths.config), CatalogStore(self.paths)
         savings = []
@@ -109,7 +109,7 @@ class Setup:
         servers = [server for server in servers if server.enabled]
         if not servers:
             return
-        from mcpproxy.runtime import check_servers
+        from mcpproxy.admin.terminal import check_servers
 
         done: list[str] = []
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import queue
 import threading
 import time
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 from mcpproxy.core.masking import Masker
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, compact
+from mcpproxy.stores.activity.events import Event, Origin
 
 if TYPE_CHECKING:
     from mcpproxy.stores.activity.database import ActivityDatabase
@@ -24,24 +24,25 @@ GATHER_SECONDS = 0.05
 # A client gives us about two seconds to exit.
 FLUSH_SECONDS = 1.5
 # Our own words, which a very short secret must not garble.
-_FIXED_FIELDS = ("outcome", "decision", "match")
+_FIXED_FIELDS = ("time", "kind", "session", "outcome", "decision", "match")
 logger = logging.getLogger(__name__)
 
 
 class Activity:
+    """Takes events from any thread, and never makes its caller wait."""
+
     def __init__(self, paths: Paths, masker: Masker) -> None:
         self._paths, self._masker = paths, masker
-        self._session = os.urandom(4).hex()
         self._waiting: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
         self._writer: threading.Thread | None = None
         self._starting = threading.Lock()
         self._closed = threading.Event()
         self._warned = False
 
-    def record(self, kind: str, **fields: object) -> None:
+    def record(self, event: Event, origin: Origin) -> None:
         if self._closed.is_set() or self._waiting.qsize() >= MAX_WAITING:
             return
-        self._waiting.put({"time": time.time(), "kind": kind, "fields": fields})
+        self._waiting.put({**event, **origin, "time": time.time()})
         if self._writer is None:
             with self._starting, suppress(RuntimeError):
                 if self._writer is None:
@@ -80,8 +81,7 @@ class Activity:
             self._warned = True
 
     def _prepare(self, event: Json) -> Json:
-        fields = {key: self._field(key, value) for key, value in event["fields"].items() if value is not None}
-        return {**fields, "time": event["time"], "kind": event["kind"], "session": self._session}
+        return {key: self._field(key, value) for key, value in event.items() if value is not None}
 
     def _field(self, key: str, value: object) -> object:
         # Masked before it is cut, so that no part of a secret is left.

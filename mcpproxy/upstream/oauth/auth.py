@@ -8,16 +8,17 @@ from contextlib import aclosing
 
 import anyio.to_thread
 import httpx2
-from mcp.client.oauth import (
+
+from mcpproxy.core.errors import AppUnavailable, NeedsAuthorization, ProxyError
+from mcpproxy.protocol.sdk_oauth import (
     AuthorizationRequiredError,
+    CarriedError,
     Challenge,
     OAuthError,
     OAuthUnavailableError,
     PreRegistrationRequiredError,
     UserAuth,
 )
-
-from mcpproxy.core.errors import AppUnavailable, NeedsAuthorization, ProxyError
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.stores.logins import Login, State
 from mcpproxy.upstream.oauth.vault import Vault
@@ -25,15 +26,9 @@ from mcpproxy.upstream.oauth.vault import Vault
 logger = logging.getLogger(__name__)
 
 
-class _Carried(OAuthError):
-    """Our own error on its way through the transport, which any other type would close."""
-
-    def __init__(self, error: ProxyError) -> None:
-        super().__init__(error.message)
-        self.error = error
-
-
 class ServerAuth(httpx2.Auth):
+    """Adds a server's token to each request, and records when it asks for a login."""
+
     def __init__(self, server: ServerConfig, vault: Vault, on_challenge: Callable[[Challenge | None], None]) -> None:
         self._server, self._vault, self._on_challenge = server, vault, on_challenge
         self._user: tuple[str | None, UserAuth] | None = None
@@ -43,7 +38,7 @@ class ServerAuth(httpx2.Auth):
             login = self._vault.logins.get(self._server)
             user = await self._user_auth(login) if login and login.state != "needed" else None
         except ProxyError as error:
-            raise _Carried(error) from error
+            raise CarriedError(error) from error
         try:
             async with aclosing(user.async_auth_flow(request) if user else self._anonymous(request)) as flow:
                 attempt = await anext(flow)
@@ -89,7 +84,7 @@ def translate(server: ServerConfig, error: BaseException) -> ProxyError | None:
     if not isinstance(error, OAuthError):
         return None
     name, settings = server.name, f"servers.{server.name}.oauth"
-    if isinstance(error, _Carried):
+    if isinstance(error, CarriedError):
         return error.error
     if isinstance(error, AuthorizationRequiredError):
         need = "more permissions" if error.reason == "insufficient_scope" else "a login"

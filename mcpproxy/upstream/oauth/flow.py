@@ -7,12 +7,12 @@ from urllib.parse import parse_qs
 
 import anyio
 import anyio.to_thread
-from mcp.client.oauth import AuthorizationRequest, Challenge, OAuthError
 
 from mcpproxy.core.errors import AppUnavailable, ProxyError
 from mcpproxy.pages.html import notice
 from mcpproxy.pages.listener import Page
 from mcpproxy.pages.open_pages import PageReply, PageRequest, Pages
+from mcpproxy.protocol.sdk_oauth import AuthorizationRequest, Challenge, OAuthError
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.oauth.auth import translate
 from mcpproxy.upstream.oauth.vault import Vault

@@ -1,0 +1,215 @@
+"""The one call path. `CallPath._steps` has the order of the checks, and no tool is called by another way."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+
+import anyio
+
+from mcpproxy.core.errors import (
+    AppUnavailable,
+    Blocked,
+    CredentialsRejected,
+    NeedsApproval,
+    NeedsAuthorization,
+    ProxyError,
+    UpstreamError,
+)
+from mcpproxy.core.names import MAX_LISTED_NAME
+from mcpproxy.core.types import Json, Tool
+from mcpproxy.gateway.consent import Consent
+from mcpproxy.gateway.content import Content
+from mcpproxy.gateway.context import CATALOG_WAIT_SECONDS, Context
+from mcpproxy.gateway.repeats import RepeatedFailures
+from mcpproxy.gateway.results import with_text
+from mcpproxy.policy.arguments import check_inputs
+from mcpproxy.policy.hooks import Hooks
+from mcpproxy.policy.rules import Rules
+from mcpproxy.protocol.client import Caller
+from mcpproxy.stores.activity.events import CallEvent
+from mcpproxy.upstream.relay import ServerCall
+from mcpproxy.upstream.server import Upstream
+
+
+@dataclass
+class ToolRequest:
+    """One tool call of the client's, which may be a plan of several."""
+
+    caller: Caller
+    query_id: str | None = None
+    notices: list[str] = field(default_factory=list)
+    """Each becomes a last, separate block of the reply."""
+
+
+@dataclass
+class _Call:
+    """One call on its way down the path, with the rules and hooks that it is judged by."""
+
+    request: ToolRequest
+    upstream: Upstream
+    tool: Tool
+    rules: Rules
+    hooks: Hooks
+    inputs: Json = field(default_factory=dict)
+    asks_because: str | None = None
+
+
+class CallPath:
+    """Takes a call from its name to its result, for `use_tool`, a plan's step, a listed tool and every front end."""
+
+    def __init__(self, context: Context, consent: Consent, content: Content) -> None:
+        self._context, self._consent, self._content = context, consent, content
+        self._repeats = RepeatedFailures()
+
+    async def run(self, name: str, inputs: object, request: ToolRequest) -> Json:
+        """Run one tool, and log it. Raises ProxyError."""
+        started, outcome, tool = time.perf_counter(), "cancelled", None
+        try:
+            self._context.settings.require()
+            upstream, tool = await self._find_server(name, request.caller)
+            try:
+                result = await self._steps(upstream, name, inputs, request)
+            except NeedsAuthorization as error:
+                # A page would end with the command, whose user is told what to run.
+                if request.caller.client.terminal or isinstance(error, CredentialsRejected):
+                    raise
+                raise await upstream.authorization_link(error) from error
+            outcome = "tool_error" if result.get("isError") else "ok"
+            return result
+        except ProxyError as error:
+            outcome = error.error
+            if outcome == AppUnavailable.error:
+                error.extra.setdefault("stderr", "")
+            raise
+        finally:
+            if notice := self._repeats.count(name, inputs, outcome):
+                request.notices.append(notice)
+            self._log(tool.full_name if tool else name[:200], inputs, outcome, started, request)
+
+    async def _steps(self, upstream: Upstream, name: str, inputs: object, request: ToolRequest) -> Json:
+        """The order of the checks. The server starts first, so that they see the tool as it is, not as cached."""
+        settings = self._context.settings
+        async with upstream.use(request.caller) as server_call:
+            tool = await self._visible_tool(upstream, name)
+            call = _Call(request, upstream, tool, settings.rules, settings.hooks)
+            call.inputs = check_inputs(tool, inputs)
+            try:
+                self._apply_confirm_rules(call)
+                await self._ask_hooks(call)
+                await self._ask_person(call)
+            except (Blocked, NeedsApproval) as error:
+                self._log_decision(call, error.error, error.message)
+                raise
+            try:
+                result = await self._send(call, server_call)
+            except UpstreamError as error:
+                return await self._screen_error(call, error)
+        result = with_text(await call.hooks.after_call(tool, call.inputs, result, request.caller.client.name))
+        self._content.note_links(tool.server, result)
+        return result
+
+    async def _find_server(self, name: str, caller: Caller) -> tuple[Upstream, Tool | None]:
+        """The server to start, and the tool unless only a start can tell. A hidden or unknown name starts nothing."""
+        visibility = self._context.visibility
+        for upstream in self._servers_named_in(name):
+            catalog = upstream.catalog
+            if tool := (await visibility.of(upstream)).find(name):
+                return upstream, tool
+            if upstream.is_running():
+                # The server may have announced this tool a moment ago.
+                with anyio.move_on_after(CATALOG_WAIT_SECONDS):
+                    await upstream.wait_until_relisted()
+                return upstream, None
+            if catalog is None or not caller.client.capabilities.keys() <= set(catalog.declared):
+                return upstream, None
+        raise (await visibility.all()).unknown(name)
+
+    def _servers_named_in(self, name: str) -> list[Upstream]:
+        app, separator, _ = name.partition("__")
+        servers = self._context.pool.servers
+        if separator:
+            found = [servers[app]] if app in servers else []
+        else:
+            # The short form of a name cuts into a very long server name.
+            start = name[: MAX_LISTED_NAME - 9]
+            found = [up for key, up in servers.items() if len(name) == MAX_LISTED_NAME and f"{key}_".startswith(start)]
+        return [upstream for upstream in found if upstream.config.enabled]
+
+    async def _visible_tool(self, upstream: Upstream, name: str) -> Tool:
+        """A tool that rules, access hooks or pins hide is answered as one that does not exist."""
+        visibility, current = self._context.visibility, self._context.pool.servers.get(upstream.config.name)
+        if current and current is not upstream and current.config.enabled:
+            raise AppUnavailable(f"The settings of '{current.config.name}' changed just now. Repeat the call.")
+        tool = (await visibility.of(current)).find(name) if current else None
+        if tool is None:
+            raise (await visibility.all()).unknown(name)
+        return tool
+
+    def _apply_confirm_rules(self, call: _Call) -> None:
+        if call.rules.needs_approval(call.tool):
+            call.asks_because = "A confirm rule covers this tool."
+
+    async def _ask_hooks(self, call: _Call) -> None:
+        decision = await call.hooks.before_call(call.tool, call.inputs, call.request.caller.client.name)
+        if decision.inputs is not call.inputs:
+            call.inputs = check_inputs(call.tool, decision.inputs)
+        call.asks_because = decision.ask or call.asks_because
+
+    async def _ask_person(self, call: _Call) -> None:
+        if call.asks_because:
+            reach = await self._consent.require(call.tool, call.inputs, call.asks_because, call.request.caller)
+            self._log_decision(call, "approved", reach)
+
+    async def _refuse_if_changed(self, call: _Call) -> None:
+        """Runs just before sending. A hook or a person may have taken long, and the server may have restarted."""
+        settings, tool = self._context.settings, call.tool
+        settings.refresh()
+        now = await self._visible_tool(call.upstream, tool.full_name)
+        stricter = settings.rules.needs_approval(now) and not call.rules.needs_approval(tool)
+        if stricter or (now is not tool and now.definition != tool.definition):
+            raise Blocked(f"{tool.full_name} or its rules changed while the call waited. Repeat the call.")
+
+    async def _send(self, call: _Call, server_call: ServerCall) -> Json:
+        try:
+            return await call.upstream.send(
+                server_call,
+                "tools/call",
+                {"name": call.tool.name, "arguments": call.inputs},
+                input_schema=call.tool.input_schema,
+                last_check=lambda: self._refuse_if_changed(call),
+            )
+        finally:
+            if server_call.state_is_new:
+                call.request.notices.append(
+                    f"Note: app '{call.tool.server}' was restarted before this call, so its state is new. "
+                    "What earlier calls opened or held in memory is gone."
+                )
+
+    async def _screen_error(self, call: _Call, error: UpstreamError) -> Json:
+        """A server's error holds its own words too, which an after_call hook may be there to hold back."""
+        told = error.result()
+        result = await call.hooks.after_call(call.tool, call.inputs, told, call.request.caller.client.name, error.ran)
+        if result == told:
+            raise error
+        return {**with_text(result), "isError": True}
+
+    def _log_decision(self, call: _Call, decision: str, reason: str) -> None:
+        query_id, tool = call.request.query_id, call.tool.full_name
+        self._context.record(
+            {"kind": "decision", "query_id": query_id, "tool": tool, "decision": decision, "reason": reason}
+        )
+
+    def _log(self, name: str, inputs: object, outcome: str, started: float, request: ToolRequest) -> None:
+        event = CallEvent(
+            kind="call",
+            query_id=request.query_id,
+            tool=name,
+            server=name.partition("__")[0],
+            outcome=outcome,
+            ms=round((time.perf_counter() - started) * 1000, 1),
+            input_names=list(inputs) if isinstance(inputs, dict) else [],
+        )
+        if self._context.settings.config.gateway.log_inputs:
+            event["inputs"] = inputs
+        self._context.record(event)

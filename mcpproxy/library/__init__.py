@@ -1,0 +1,1 @@
+"""The Python front end. Only what `mcpproxy.__all__` names is public."""

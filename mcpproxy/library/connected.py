@@ -1,0 +1,68 @@
+"""The three tools as methods, under the user's config, rules and keyring."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, overload
+
+from mcpproxy.core.paths import Paths
+from mcpproxy.gateway.apps import list_app_tools, list_apps
+from mcpproxy.gateway.replies import AppsReply, AppToolsReply, SelectReply
+from mcpproxy.gateway.settings import Options
+from mcpproxy.protocol.client import Caller, Client
+from mcpproxy.runtime import Connection, open_runtime
+
+
+class Gateway:
+    """What `connect` yields. Its methods may run at the same time, in the event loop that opened it."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def select_tools(
+        self, tasks: Sequence[str] | str, *, limit: int | None = None, app: str | None = None
+    ) -> SelectReply:
+        """Find the tools for each task. Raises ProxyError for a request that is not valid."""
+        arguments = {"tasks": [tasks] if isinstance(tasks, str) else list(tasks), "limit": limit, "app": app}
+        return await self._refreshed().selector.select(arguments)
+
+    async def use_tool(
+        self, name: str, inputs: Mapping[str, Any] | None = None, *, query_id: str | None = None
+    ) -> dict[str, Any]:
+        """Run a tool, and return its MCP result whole. A refusal or failure is a result with `isError`."""
+        connection = self._refreshed()
+        arguments = {"name": name, "inputs": dict(inputs) if isinstance(inputs, Mapping) else inputs}
+        caller = Caller(connection.context.client)
+        return await connection.tools.use({**arguments, "query_id": query_id}, caller, whole=True)
+
+    @overload
+    async def list_apps(self) -> AppsReply: ...
+
+    @overload
+    async def list_apps(self, app: str, *, cursor: str | None = None) -> AppToolsReply: ...
+
+    async def list_apps(self, app: str | None = None, *, cursor: str | None = None) -> AppsReply | AppToolsReply:
+        """The apps and their state, or with `app` one page of its tools."""
+        context = self._refreshed().context
+        return await (list_app_tools(context, app, cursor) if app else list_apps(context))
+
+    def _refreshed(self) -> Connection:
+        self._connection.settings.refresh()
+        return self._connection
+
+
+@asynccontextmanager
+async def connect(profile: str | None = None) -> AsyncIterator[Gateway]:
+    """Open the user's proxy in this process, on asyncio. Servers start when needed, and stop when the block ends.
+
+    Raises ProxyError if the config is broken or has no such profile.
+    """
+    async with (
+        open_runtime(Paths.find()) as runtime,
+        runtime.connect(Client("python"), Options(profile)) as connection,
+    ):
+        connection.settings.refresh()
+        connection.settings.require()
+        connection.watch()
+        yield Gateway(connection)

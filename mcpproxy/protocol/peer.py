@@ -1,0 +1,98 @@
+"""The other end of a JSON-RPC connection. This is the only module that touches the SDK's dispatcher."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import anyio
+import anyio.abc
+from mcp.shared.dispatcher import CallOptions, DispatchContext
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+
+from mcpproxy.core.types import Json
+from mcpproxy.protocol.rpc import PeerClosed, RpcError, WriteFailed
+
+# A stream of the peer's messages and one for ours, as the SDK defines them. Only this package looks inside.
+Streams = tuple[Any, Any]
+RequestId = int | str
+
+
+class MessageHandler(Protocol):
+    """Takes what a peer sends of its own accord."""
+
+    async def on_request(self, request_id: RequestId | None, method: str, params: Json) -> Json:
+        """The result, or RpcError. Each request runs in a task of its own, which the peer can cancel."""
+
+    def on_notification(self, method: str, params: Json) -> None:
+        """Runs in the order of arrival, so that no result overtakes its own progress."""
+
+
+class Peer:
+    """Sends requests and notifications, and passes those that arrive to a handler. Messages stay plain JSON."""
+
+    def __init__(
+        self, streams: Streams, *, on_end: Callable[[], None] = lambda: None, in_order: frozenset[str] = frozenset()
+    ) -> None:
+        """`on_end` runs before the open requests fail. A request named `in_order` is answered before the next."""
+        incoming: Any = _WatchedStream(streams[0], on_end)
+        self._dispatcher: JSONRPCDispatcher[Any] = JSONRPCDispatcher(incoming, streams[1], inline_methods=in_order)
+
+    async def run(
+        self, handler: MessageHandler, *, task_status: anyio.abc.TaskStatus[None] = anyio.TASK_STATUS_IGNORED
+    ) -> None:
+        """Take the peer's messages until it goes away."""
+
+        async def on_request(context: DispatchContext[Any], method: str, params: Mapping[str, Any] | None) -> Json:
+            try:
+                return await handler.on_request(context.request_id, method, dict(params or {}))
+            except RpcError as error:
+                raise MCPError(error.code, error.message, error.data) from error
+
+        def on_notification(method: str, params: Mapping[str, Any] | None) -> bool:
+            handler.on_notification(method, dict(params or {}))
+            return True
+
+        await self._dispatcher.run(on_request, _already_taken, on_notification, task_status=task_status)
+
+    async def request(
+        self, method: str, params: Json | None, *, headers: dict[str, str] | None = None, cancellable: bool = True
+    ) -> Json:
+        """The peer's result, or RpcError. If the caller gives up, the peer is told to cancel where it may be."""
+        options: CallOptions = {"cancel_on_abandon": cancellable}
+        if headers:
+            options["headers"] = headers
+        try:
+            return await self._dispatcher.send_raw_request(method, params, options)
+        except ConnectionClosedError as error:
+            # The SDK has one error for both cases, and only its context tells them apart.
+            unsent = isinstance(error.__context__, anyio.BrokenResourceError)
+            raise (WriteFailed if unsent else PeerClosed)(error.message) from error
+        except MCPError as error:
+            raise RpcError(error.code, error.message, error.data) from error
+
+    async def notify(self, method: str, *, headers: dict[str, str] | None = None) -> None:
+        await self._dispatcher.notify(method, None, {"headers": headers or {}})
+
+
+class _WatchedStream:
+    """A read stream that reports its end before the dispatcher fails the requests in flight."""
+
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream, self._on_end = stream, on_end
+
+    def __aiter__(self) -> Any:
+        return aiter(self._stream)
+
+    async def __aenter__(self) -> None:
+        await self._stream.__aenter__()
+
+    async def __aexit__(self, kind: object, *details: object) -> None:
+        if kind is None:
+            self._on_end()
+        await self._stream.__aexit__(kind, *details)
+
+
+async def _already_taken(*notification: object) -> None:
+    """The dispatcher wants a second handler, for notifications that the first one leaves. It leaves none."""

@@ -1,0 +1,36 @@
+"""What is known of why a server's connection ended."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+TAIL_BYTES = 32_768
+TAIL_LINES = 15
+TAIL_CHARACTERS = 2000
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+
+
+class ExitReport:
+    """Filled in by a transport: the cause, such as "exited with code 1", and the last of the server's stderr."""
+
+    def __init__(self) -> None:
+        self.cause = ""
+        self._output = bytearray()
+        self._cut = False
+
+    def clear(self) -> None:
+        self.cause, self._output, self._cut = "", bytearray(), False
+
+    def add_output(self, data: bytes) -> None:
+        self._output += data
+        if len(self._output) > TAIL_BYTES:
+            del self._output[:-TAIL_BYTES]
+            self._cut = True
+
+    def stderr(self, mask: Callable[[str], str]) -> str:
+        """The last lines. They are masked before they are cut, so that no part of a secret is left."""
+        text = mask(_ESCAPES.sub("", self._output.decode(errors="replace")))
+        lines = [line.rstrip() for line in text[len(text) // 2 if self._cut else 0 :].splitlines() if line.strip()]
+        return "\n".join(lines[-TAIL_LINES:])[-TAIL_CHARACTERS:]

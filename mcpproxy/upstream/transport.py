@@ -1,0 +1,38 @@
+"""The one thing that differs between a child process, a remote host and a server in a test: how messages travel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from mcpproxy.protocol.peer import Streams
+from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.credentials import Credentials
+from mcpproxy.upstream.exit_report import ExitReport
+
+
+class Transport(Protocol):
+    """A way to reach a server."""
+
+    def open(self, server: ServerConfig, report: ExitReport) -> AbstractAsyncContextManager[Streams]:
+        """Reach a server whose settings are expanded. Leaving the block stops or leaves it. Raises ProxyError."""
+
+
+# Gives the transport to use for a server in place of its usual one, or None.
+TransportChoice = Callable[[ServerConfig], Transport | None]
+
+
+@dataclass(frozen=True)
+class RemoteTransport:
+    """Streamable HTTP, or with `sse` the legacy HTTP transport."""
+
+    credentials: Credentials
+    sse: bool
+
+    def open(self, server: ServerConfig, report: ExitReport) -> AbstractAsyncContextManager[Streams]:
+        from mcpproxy.protocol.http import connect_remote
+
+        assert server.url
+        return connect_remote(server.url, server.headers, self.credentials.auth(server), sse=self.sse)
