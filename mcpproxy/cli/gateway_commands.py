@@ -15,7 +15,7 @@ from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, Tool, compact
 
 if TYPE_CHECKING:
-    from mcpproxy.gateway.replies import AppsReply, ListedTool, SelectReply, TaskReply
+    from mcpproxy.gateway.replies import AppsReply, AppToolsReply, ListedTool, SelectReply, TaskReply
     from mcpproxy.runtime import Connection
 
 profile_option = click.option("--profile", metavar="P", help="See what this profile sees.")

@@ -68,8 +68,8 @@ def test_huge_schemas_keep_the_budget_and_say_how_to_get_one():
 
 def test_a_tool_is_shown_whole_once_and_extras_go_with_the_schema():
     shared = sized("shared", 10)
-    first, second = reply([sized("a", 10), shared], [shared], extra=lambda task, tool: {"needs": tool.name})
-    assert second["tools"][0]["needs"] == "shared"
+    first, second = reply([sized("a", 10), shared], [shared], extra=lambda task, tool: {"id": [tool.name]})
+    assert second["tools"][0]["needs"] == {"id": ["shared"]}
     assert first["tools"][1] == {"name": "app__shared", "description": "Does shared", "schema_omitted": True}
     assert "note" not in first
 
