@@ -37,6 +37,8 @@ _SCRIPT = re.compile(r"[\w~./\\:-]+\.(py|[cm]?js|ts|sh|rb|pl|ps1)")
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one check, with the cure if it failed."""
+
     status: Literal["ok", "warn", "fail"]
     subject: str
     detail: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcpproxy.admin.rules import known_tools
+from mcpproxy.admin.rule_edits import known_tools
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.names import SERVER_NAME_RULE, did_you_mean, is_server_name
 from mcpproxy.core.paths import Paths

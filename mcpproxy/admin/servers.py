@@ -22,6 +22,8 @@ from mcpproxy.stores.secrets import Secrets
 
 @dataclass
 class Added:
+    """What adding a server came to."""
+
     name: str
     catalog: Catalog | None = None
     profiles: list[str] = field(default_factory=list)

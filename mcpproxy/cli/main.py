@@ -42,6 +42,8 @@ COMMANDS = {
 
 
 class Root(click.Group):
+    """Loads a command's module when it is named, and prints our errors without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import click
 
 from mcpproxy.admin import profiles
-from mcpproxy.admin import rules as operations
-from mcpproxy.admin.rules import KINDS, RuleEdit, RuleOwner
+from mcpproxy.admin import rule_edits as operations
+from mcpproxy.admin.rule_edits import KINDS, RuleEdit, RuleOwner
 from mcpproxy.cli.output import echo, json_option, print_json, table
 from mcpproxy.core.paths import Paths
 from mcpproxy.stores.config.load import load_config

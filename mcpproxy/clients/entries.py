@@ -53,6 +53,8 @@ _PROJECT_RUNNERS = re.compile(r"uv|poetry|pipenv|npm|pnpm|yarn|bun|deno|cargo|go
 
 @dataclass(frozen=True)
 class Entry:
+    """One client entry as a table of the proxy's config, with what could not be carried over."""
+
     table: Json
     """How to start or reach the server. Secrets are still in it."""
     limits: Limits

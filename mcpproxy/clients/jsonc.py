@@ -22,6 +22,8 @@ _DECODER = json.JSONDecoder()
 
 @dataclass(frozen=True)
 class Member:
+    """Where one member of a JSON object stands in the text."""
+
     name: str
     start: int
     value_start: int

@@ -21,6 +21,8 @@ PROJECT_FILES = {
 
 @dataclass(frozen=True)
 class Machine:
+    """The folders, environment and system that decide where clients keep their files."""
+
     home: Path
     cwd: Path
     env: Mapping[str, str]

@@ -12,6 +12,8 @@ Splice = tuple[int, str, int]
 
 
 class Section(ABC):
+    """The servers of one client file, edited as text."""
+
     def __init__(self, text: str, start: int, end: int) -> None:
         self._before, self.body, self._after = text[:start], text[start:end], text[end:]
         self.newline = "\r\n" if "\r\n" in text else "\n"

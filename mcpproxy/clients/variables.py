@@ -21,6 +21,8 @@ _VARIABLE = re.compile(r"(?:env:)?([A-Za-z_][\w()]*)(:-.*)?")
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one client spells variables."""
+
     client: str | None
     """None for a pasted snippet, in which the person may also name a keyring entry."""
     home: Path

@@ -30,6 +30,8 @@ Ran = Literal["no", "yes", "unknown"]
 
 
 class ProxyError(Exception):
+    """A failure whose message says what happened and what to do."""
+
     error: ClassVar[str] = "app_unavailable"
     ran: Ran = "no"
 
@@ -47,46 +49,66 @@ class ProxyError(Exception):
 
 
 class ConfigError(ProxyError):
+    """The config, or another file of the user's, must be corrected."""
+
     error = "config_error"
 
 
 class KeyringUnavailable(ProxyError):
-    pass
+    """The keyring is missing, locked or silent."""
 
 
 class InvalidRequest(ProxyError):
+    """The request itself is wrong, and nothing ran."""
+
     error = "invalid_request"
 
 
 class UnknownTool(InvalidRequest):
+    """The tool does not exist, or is hidden."""
+
     error = "unknown_tool"
 
 
 class InvalidInputs(InvalidRequest):
+    """The inputs don't fit the tool's schema."""
+
     error = "invalid_inputs"
 
 
 class Blocked(ProxyError):
+    """A rule or a hook stopped the call."""
+
     error = "blocked"
 
 
 class Declined(Blocked):
+    """The person said no."""
+
     error = "declined"
 
 
 class ToolChanged(Blocked):
+    """The tool differs from its pin, and is held until the person accepts it."""
+
     error = "tool_changed"
 
 
 class NeedsApproval(ProxyError):
+    """The call waits for the person, and can be repeated once they have answered."""
+
     error = "needs_approval"
 
 
 class NeedsAuthorization(ProxyError):
+    """The server needs a login or a secret first."""
+
     error = "needs_authorization"
 
 
 class MissingSecret(NeedsAuthorization):
+    """The config names a secret that the keyring lacks."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"The keyring has no secret {name}. Store it with: mcpproxy secret set {name}")
         self.name = name
@@ -97,19 +119,25 @@ class CredentialsRejected(NeedsAuthorization):
 
 
 class AppUnavailable(ProxyError):
-    pass
+    """The server could not be reached, and nothing ran."""
 
 
 class UpstreamError(ProxyError):
+    """The server answered with a JSON-RPC error."""
+
     error = "upstream_error"
     ran = "unknown"
     server_message: str | None = None
 
 
 class OutcomeUnknown(ProxyError):
+    """The call may have run."""
+
     error = "outcome_unknown"
     ran = "unknown"
 
 
 class CallTimeout(OutcomeUnknown):
+    """The server gave no answer or progress in time."""
+
     error = "timeout"

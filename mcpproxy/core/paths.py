@@ -12,6 +12,8 @@ APP_NAME = "mcpproxy-py"
 
 @dataclass(frozen=True)
 class Paths:
+    """The files and folders of one user."""
+
     config: Path
     """The config file."""
     data: Path

@@ -17,6 +17,8 @@ _AT_ONCE = 100
 
 @dataclass(frozen=True)
 class Outcome:
+    """What the ranker made of one query."""
+
     query: Query
     match: Match
     top: list[str]
@@ -39,6 +41,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Measure:
+    """One figure of a report, and the kinds of query that count for it."""
+
     label: str
     kinds: tuple[str, ...]
     of: Callable[[Outcome], float]

@@ -19,6 +19,8 @@ _EXAMPLE = '{"query": "commit my changes", "gold": [["git__git_commit"]]}'
 
 @dataclass(frozen=True)
 class Query:
+    """A task, with the tools that meet each of its needs."""
+
     id: str
     kind: str
     text: str

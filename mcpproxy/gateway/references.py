@@ -18,6 +18,8 @@ _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 
 @dataclass(frozen=True)
 class Reference:
+    """A place in an earlier step's result."""
+
     step: str
     path: str
 

@@ -60,6 +60,8 @@ def counted_bytes(result: Json) -> int:
 
 
 class KeptResults:
+    """The latest results that were cut, in memory."""
+
     def __init__(self) -> None:
         self._texts: OrderedDict[str, str] = OrderedDict()
 

@@ -22,6 +22,8 @@ _KEYS = {"id", "name", "inputs", "after", "query_id"}
 
 @dataclass(frozen=True)
 class Step:
+    """One call of a plan."""
+
     id: str
     name: str
     inputs: Json

@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 
 class Page:
+    """One open page, on a loopback port of its own."""
+
     def __init__(self, handler: Handler, callback: Handler | None, port: int, lifetime: float) -> None:
         self._handler, self._callback = handler, callback
         try:

@@ -16,6 +16,8 @@ LIFETIME_SECONDS = 600.0
 
 @dataclass(frozen=True)
 class PageRequest:
+    """A browser's request that has passed the checks."""
+
     method: str
     url: str
     form: Mapping[str, str] = field(default_factory=dict)
@@ -23,6 +25,8 @@ class PageRequest:
 
 @dataclass(frozen=True)
 class PageReply:
+    """What a page's handler answers."""
+
     html: str
     status: int = 200
     done: bool = False
@@ -34,6 +38,8 @@ Handler = Callable[[PageRequest], PageReply]
 
 
 class Pages:
+    """The open pages of one connection, by key."""
+
     def __init__(self, lifetime: float = LIFETIME_SECONDS) -> None:
         self._lifetime = lifetime
         self._pages: dict[str, Page] = {}

@@ -37,6 +37,8 @@ class ModelsUnavailable(ProxyError):
 
 
 class Tokenizer:
+    """Turns text into a model's token ids."""
+
     def __init__(self, folder: Path) -> None:
         import tokenizers
 
@@ -52,6 +54,8 @@ class Tokenizer:
 
 
 class Network:
+    """One ONNX graph, ready to run."""
+
     def __init__(self, folder: Path, *, shared: bool) -> None:
         """`shared` weights are read from the mapped file, which all proxies share; others are copied and faster."""
         onnxruntime = load_onnxruntime()
@@ -71,6 +75,8 @@ class Network:
 
 
 class Embedder:
+    """Turns a task or a tool into a vector."""
+
     def __init__(self, network: Network, tokenizer: Tokenizer) -> None:
         self._network, self._tokenizer = network, tokenizer
 
@@ -86,6 +92,8 @@ class Embedder:
 
 
 class Reranker:
+    """Scores a task and a tool together."""
+
     def __init__(self, network: Network, tokenizer: Tokenizer) -> None:
         self._network, self.tokenizer = network, tokenizer
 

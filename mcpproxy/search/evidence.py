@@ -29,6 +29,8 @@ class Mentions:
 
 @dataclass(frozen=True)
 class Evidence:
+    """Each tool's keyword and embedding scores for one text."""
+
     keyword: Floats
     cosine: Floats | None
 
@@ -46,6 +48,8 @@ class TaskEvidence:
 
 
 class SearchScope:
+    """The tools that one search may return, with their keyword index."""
+
     def __init__(
         self, index: Index, visible: frozenset[str] | None, vocabulary: Vocabulary, fields: Callable[[Tool], Fields]
     ) -> None:

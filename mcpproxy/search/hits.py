@@ -14,6 +14,8 @@ Stage = Literal["keyword", "first", "both"]
 
 @dataclass(frozen=True)
 class Hit:
+    """A tool that was found, with each stage's score."""
+
     tool: Tool
     scores: dict[str, float]
     named: bool = False
@@ -22,6 +24,8 @@ class Hit:
 
 @dataclass(frozen=True)
 class TaskResult:
+    """What was found for one task."""
+
     task: str
     match: Match
     hits: list[Hit]
@@ -33,6 +37,8 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class Ranked:
+    """What was found for all the tasks of one search."""
+
     ranking: Ranking
     note: str | None
     results: list[TaskResult]

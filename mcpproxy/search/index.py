@@ -25,6 +25,8 @@ def vector_key(tool: Tool) -> bytes:
 
 
 class Index:
+    """A fixed list of tools, and the vectors that they have so far."""
+
     def __init__(self, tools: Sequence[Tool] = (), before: Index | None = None) -> None:
         self.tools = list(tools)
         known = before._keys if before else {}

@@ -35,6 +35,8 @@ BACKGROUND_NICENESS = 10
 
 
 class Indexer:
+    """Fills an index with vectors, in the background or at once."""
+
     def __init__(self, cache: Path, models: Models) -> None:
         self.index = Index()
         self._store = VectorStore(cache)

@@ -38,6 +38,8 @@ _QUANTITY = re.compile(
 
 
 class Needs:
+    """Finds suppliers of ids among a fixed set of tools."""
+
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._tools = tools
         self._servers: dict[str, list[_Reading]] = {}

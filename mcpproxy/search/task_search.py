@@ -27,6 +27,8 @@ CERTAIN: tuple[Match, float] = ("good", 1.0)
 
 @dataclass(frozen=True)
 class FirstStage:
+    """The scores of one task before reranking."""
+
     words: str
     """The task as the models read it."""
     vector: Floats | None
@@ -42,6 +44,8 @@ class FirstStage:
 
 @dataclass(frozen=True)
 class TaskSearch:
+    """Runs tasks against one scope, with whichever models are there."""
+
     view: SearchScope
     embedder: Embedder | None
     reranker: Reranker | None

@@ -27,6 +27,8 @@ def rounded(vector: Floats) -> Floats:
 
 
 class VectorStore:
+    """The cache of tool vectors that all proxies of a user share."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
 

@@ -25,6 +25,8 @@ Answer = Literal["once", "always", "decline"]
 
 @dataclass(frozen=True)
 class ApprovalRequest:
+    """One call that is put before the person."""
+
     id: str
     tool: str
     server: str
@@ -75,6 +77,8 @@ class _State:
 
 
 class Approvals:
+    """The stored requests and answers."""
+
     def __init__(self, paths: Paths) -> None:
         self._file = StateFile(paths.data / "approvals.json")
 

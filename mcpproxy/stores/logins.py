@@ -17,6 +17,8 @@ State = Literal["needed", "done", "expired"]
 
 @dataclass(frozen=True)
 class Login:
+    """The login state of one server."""
+
     url: str
     """A hash of the expanded URL, which may hold a secret."""
     state: State
@@ -27,6 +29,8 @@ class Login:
 
 
 class Logins:
+    """The stored login states, by server name."""
+
     def __init__(self, paths: Paths) -> None:
         self._file = StateFile(paths.data / "logins.json")
         self._cache: tuple[object, dict[str, Login]] = (None, {})

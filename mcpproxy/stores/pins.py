@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ToolChange:
+    """A tool that differs from its pin."""
+
     tool: Tool
     pinned: Json | None
     """None for a tool that the server did not have before."""

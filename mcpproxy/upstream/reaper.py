@@ -23,6 +23,8 @@ _WATCHDOG = 'while read -r line; do live=$line; done; [ -z "$live" ] || exec "$0
 
 
 class Watchdog:
+    """Ends this process's servers if it dies without stopping them."""
+
     def __init__(self) -> None:
         self._token = os.urandom(8).hex()
         self._numbers = itertools.count()

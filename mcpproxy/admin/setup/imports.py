@@ -48,6 +48,8 @@ class Import:
 
 @dataclass
 class Imports:
+    """Which server of the proxy each client entry becomes."""
+
     items: list[Item]
     new: dict[str, Import]
     servers: dict[str, ServerConfig]

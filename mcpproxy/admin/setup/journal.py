@@ -27,6 +27,8 @@ RUN_LOCK_SECONDS = 5
 
 @dataclass(frozen=True)
 class Removed:
+    """What was cut out of a client's file, kept so that it can be put back."""
+
     splices: list[Splice]
     sources: dict[str, str]
     """Each entry's text, by its name."""
@@ -61,6 +63,8 @@ def fingerprint(server: ServerConfig) -> str:
 
 
 class Journal:
+    """The stored record of the changes that `setup` has made."""
+
     def __init__(self, paths: Paths, secrets: Secrets) -> None:
         self._file = StateFile(paths.data / "setup.json")
         self._secrets = secrets

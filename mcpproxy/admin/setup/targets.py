@@ -26,6 +26,8 @@ _KEYRING_VARIABLES = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
 
 @dataclass(frozen=True)
 class Target:
+    """One entry for the proxy in a client's file, with its profile and the servers behind it."""
+
     view: ClientView
     items: list[Item]
     """The entries that leave this view's own files."""
@@ -56,6 +58,8 @@ def present(view: ClientView, machine: Machine) -> Present | None:
 
 @dataclass(frozen=True)
 class Arranger:
+    """Works out the targets for the clients that were found."""
+
     views: Sequence[ClientView]
     imports: Imports
     config: Config

@@ -22,12 +22,16 @@ from mcpproxy.stores.secrets import Secrets
 
 @dataclass
 class Undone:
+    """What an undo put back, and what it could not."""
+
     restored: list[Change] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
 class Undo:
+    """Reverses the changes in the journal."""
+
     def __init__(self, paths: Paths, machine: Machine, clients: Collection[str]) -> None:
         self._paths, self._machine, self._clients = paths, machine, clients
         self._secrets = Secrets(paths)

@@ -29,6 +29,8 @@ PULL_LOCK_SECONDS = 1800
 
 @dataclass(frozen=True)
 class Status:
+    """Whether the models can be used, and if not, what to do."""
+
     ready: bool
     detail: str
     folder: Path

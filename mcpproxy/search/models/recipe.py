@@ -36,6 +36,8 @@ class Published:
 
 @dataclass(frozen=True)
 class Model:
+    """The published files of one model, and what is made from them."""
+
     checkpoint: Published
     tokenizer: Published
     graph: Path
@@ -52,6 +54,8 @@ class Model:
 
 @dataclass(frozen=True)
 class Recipe:
+    """All the models of this version."""
+
     models: dict[str, Model]
 
     @classmethod

@@ -28,6 +28,8 @@ PRAGMA user_version = {VERSION};
 
 @dataclass(frozen=True)
 class EventFilter:
+    """Which events are wanted. A field that is not set accepts all."""
+
     kind: str | None = None
     app: str | None = None
     tool: str | None = None

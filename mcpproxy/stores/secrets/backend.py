@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 
 class Keyring:
+    """The OS keyring, used for one operation at a time."""
+
     def __init__(self) -> None:
         self._backend: KeyringBackend | None = None
         # One operation at a time, so that a locked keyring shows one dialog and not one for each app.
