@@ -41,6 +41,13 @@ class GatewayConfig:
     release_models_seconds: Seconds = 300
     log_activity: Flag = True
     log_inputs: Flag = False
+    hub: Flag = True
+    warm_on_search: Flag = False
+    learn: Flag = True
+    deny: RuleList = ()
+    confirm: RuleList = ()
+    auto_approve: RuleList | None = None
+    expose: RuleList = ()
 
 
 @checked
@@ -53,6 +60,7 @@ class OAuthConfig:
     issuer: str | None = None
     scopes: Texts | None = None
     callback_port: Count = 0
+    client_metadata_url: str | None = None
 
 
 @checked
@@ -80,6 +88,11 @@ class ServerConfig:
     allow: RuleList | None = None
     deny: RuleList = ()
     confirm: RuleList = ()
+    auto_approve: RuleList | None = None
+    shared: Flag = False
+    max_concurrent_calls: Count = 0
+    """0 means no limit."""
+    keep_detached: Flag = False
 
     @property
     def launch(self) -> tuple[object, ...]:
@@ -94,6 +107,7 @@ class ServerConfig:
             self.transport,
             self.protocol,
             self.oauth,
+            self.shared,
         )
 
 
@@ -103,10 +117,15 @@ class ProfileConfig:
     """`[profiles.NAME]`: the servers and rules of one client or project."""
 
     name: str
+    extends: str | None = None
     servers: Texts | None = None
+    without: Texts = ()
+    """Servers of the extended profile that this one leaves out."""
     allow: RuleList | None = None
     deny: RuleList = ()
     confirm: RuleList = ()
+    auto_approve: RuleList | None = None
+    expose: RuleList = ()
     recommendation: Flag | None = None
     description: str = ""
     client: str | None = None
