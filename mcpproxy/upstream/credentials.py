@@ -49,6 +49,7 @@ class Credentials:
         self._paths, self._masker, self._pages = paths, masker, pages
         self._env = (workspace or Workspace()).env
         self._secrets = secrets or Secrets(paths)
+        masker.stored_names = self._stored_names
         self._logins = Logins(paths)
         self._not_found: set[str] = set()
         self._challenges: dict[str, Challenge | None] = {}
@@ -154,6 +155,12 @@ class Credentials:
         # A limiter of its own, so that a silent keyring cannot use up the threads that other apps need.
         limiter = anyio.CapacityLimiter(1)
         return await anyio.to_thread.run_sync(read, abandon_on_cancel=True, limiter=limiter) if names else {}
+
+    def _stored_names(self) -> list[str]:
+        try:
+            return [*self._secrets.names(), *self._secrets.missing()]
+        except ConfigError:
+            return []
 
     def _missing(self, names: list[str]) -> list[str]:
         # One that nobody has looked for may have been stored by another program, and the first start will tell.

@@ -131,6 +131,7 @@ class Upstream:
 
         A request goes out a second time only if the server certainly did not get it.
         """
+        await self.refuse_masks([params, call.caller.meta])
 
         async def attempt() -> Json:
             session = await self._opened()
@@ -148,6 +149,10 @@ class Upstream:
             return await attempt()
         except NotSent:
             return await attempt()
+
+    async def refuse_masks(self, value: object) -> None:
+        """Raise InvalidInputs if a value holds one of our masks. `send` does so too, but a caller may know sooner."""
+        await self._services.masker.refuse_masks(value)
 
     async def subscribe(self, uri: str, caller: Caller) -> None:
         """Follow a resource, in this life and in later ones."""

@@ -1,8 +1,10 @@
 """Secrets stay out of replies and files, and everything else stays readable."""
 
+import base64
 import json
 import re
 import sys
+import textwrap
 from urllib.parse import quote, quote_plus
 
 import httpx2
@@ -11,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpproxy.core.masking import Masker
-from mcpproxy.stores.config.guess import literals, looks_secret
+from mcpproxy.stores.config.guess import enclosed, literals, looks_secret
 from mcpproxy.stores.config.model import ServerConfig
 from tests.support.client import body
 from tests.support.helpers import files_holding, hook, tool
@@ -70,6 +72,79 @@ def test_numbers_deep_nesting_and_a_token_without_its_scheme_are_masked():
     for _ in range(3000):
         value = value[0]
     assert value == ["[secret number]", "[secret header]", inner[2]]
+
+
+def test_secrets_that_overlap_leave_no_part_of_either():
+    masker = Masker()
+    masker.add("one", "AAAA1111BBBB2222")
+    masker.add("two", "BBBB2222CCCC3333")
+    assert masker.result("<AAAA1111BBBB2222CCCC3333>") == "<[secret one][secret two]>"
+
+
+KEY_BODY = base64.b64encode(bytes(range(251, 50, -1))).decode()
+PEM = "\n".join(["-----BEGIN PRIVATE KEY-----", *textwrap.wrap(KEY_BODY, 64), "-----END PRIVATE KEY-----\n"])
+INNER = 'plain "words" only'
+ACCOUNT = json.dumps({"project": "ordinary-project", "private_key": PEM, "web": {"client_secret": INNER}})
+
+
+def knowing(secret):
+    masker = Masker()
+    for part in (secret, *enclosed(secret)):
+        masker.add("app/KEY", part)
+    return masker
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        json.dumps(json.loads(ACCOUNT), indent=2),
+        json.dumps(json.dumps(json.loads(ACCOUNT), indent=1)).replace("/", "\\/"),
+        repr(json.loads(ACCOUNT)),
+        textwrap.indent(PEM, "    "),
+        PEM.replace("\n", "\r\n"),
+        "\n".join(textwrap.wrap(KEY_BODY, 76)),
+        "\n".join(f"{number}: {line}" for number, line in enumerate(PEM.splitlines()[:3])),
+    ],
+    ids=range(7),
+)
+@pytest.mark.parametrize("secret", [ACCOUNT, base64.b64encode(ACCOUNT.encode()).decode()], ids=["json", "base64"])
+def test_secrets_inside_a_secret_are_masked_however_it_is_laid_out(secret, shown):
+    masked = knowing(secret).result(shown)
+    assert not any(KEY_BODY[start : start + 8] in masked for start in range(len(KEY_BODY) - 8))
+    assert "words" not in masked and ("ordinary-project" in masked) == ("ordinary-project" in shown)
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "HOST=db.example.com\nexport DB_PASSWORD='correct-horse-battery'\n",
+        "host: db.example.com\npassword: correct-horse-battery",
+        "Server=db.example.com;Password=correct-horse-battery;",
+        json.dumps({"dbs": [json.dumps({"url": "postgres://me:correct-horse-battery@db.example.com/x"})]}),
+        "Basic " + base64.b64encode(b"me:correct-horse-battery").decode(),
+    ],
+)
+def test_a_password_inside_a_secret_is_masked_and_its_host_is_not(secret):
+    assert knowing(secret).result("correct-horse-battery db.example.com") == "[secret app/KEY] db.example.com"
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        str,
+        quote,
+        quote_plus,
+        re.escape,
+        lambda text: json.dumps(text).replace("/", "\\/"),
+        *(lambda text, lead=lead: base64.b64encode(lead + text.encode()).decode() for lead in (b"", b"a", b"ab")),
+    ],
+)
+def test_our_own_masks_are_found_in_inputs_and_other_brackets_are_not(spell):
+    masker = Masker()
+    masker.stored_names = lambda: ["db/DB_PASSWORD"]
+    assert masker.find_mask({"rows": [{"text": spell("a=[secret db/DB_PASSWORD]")}]}) == "[secret db/DB_PASSWORD]"
+    assert masker.find_mask({spell("[secret work/access_token]"): 1}) == "[secret work/access_token]"
+    assert masker.find_mask({"text": spell("[secret santa] [secret db/OTHER]")}) is None
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,26 @@
-"""Replacing known secrets in any JSON value by a placeholder that names them."""
+"""Replacing known secrets in any JSON value by masks that name them, and keeping those masks from going back."""
 
 from __future__ import annotations
 
-import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar, cast
+
+from mcpproxy.core.masking.masks import MASK, MaskInInputs, mask_for, masks_in
+from mcpproxy.core.masking.spellings import Spellings, spellings_of
+from mcpproxy.core.masking.walks import rebuilt, runs_of_text
+from mcpproxy.core.offload import offload_if_large
 
 # A shorter secret, such as the password "postgres", would change ordinary words in results.
 MIN_RESULT_LENGTH = 12
 # A value that is only guessed to be a secret is not worth the damage to a message below this length.
 MIN_LITERAL_LENGTH = 4
 T = TypeVar("T")
-Table = Mapping[str | re.Pattern[str], str]
-"""A secret's spellings, each with its placeholder."""
+Table = Mapping[Spellings, str]
+"""Secrets, each with its mask."""
+
+_TOKEN_MASK = re.compile(r"\[secret [\w.-]+/(access|refresh)_token\]")
 
 
 class Masker:
@@ -23,132 +29,91 @@ class Masker:
     def __init__(self) -> None:
         self._in_results: Table = {}
         self._in_diagnostics: Table = {}
+        self._known: set[str] = set()
+        self._ours: set[str] = set()
         self._lock = threading.Lock()
+        self.stored_names: Callable[[], Iterable[str]] = tuple
+        """Gives the names in the keyring, whose masks may have come from another window or an earlier run."""
 
     def add(self, name: str, value: str) -> None:
         """Know a keyring secret or a token."""
-        if not value.strip() or value in self._in_results:
+        if not value.strip() or value in self._known:
             return
-        forms = _forms(name, value)
+        entries = dict.fromkeys(spellings_of(value, MIN_RESULT_LENGTH), mask_for(name))
         with self._lock:
-            self._in_diagnostics = {**self._in_diagnostics, **forms}
+            self._in_diagnostics = {**self._in_diagnostics, **entries}
             if len(value) >= MIN_RESULT_LENGTH:
-                self._in_results = {**self._in_results, **forms}
+                self._in_results = {**entries, **self._in_results}
+            self._known.add(value)
+            self._ours.add(mask_for(name))
 
     def add_literal(self, name: str, value: str) -> None:
         """Know a value from a server's settings that looks secret. Results keep it."""
-        if len(value.strip()) >= MIN_LITERAL_LENGTH and value not in self._in_diagnostics:
-            forms = _forms(name, value)
+        if len(value.strip()) >= MIN_LITERAL_LENGTH and Spellings(value) not in self._in_diagnostics:
+            entries = dict.fromkeys(spellings_of(value, MIN_RESULT_LENGTH), mask_for(name))
             with self._lock:
-                self._in_diagnostics = {**forms, **self._in_diagnostics}
+                self._in_diagnostics = {**entries, **self._in_diagnostics}
+
+    def masks_results(self) -> bool:
+        return bool(self._in_results)
 
     def result(self, value: T) -> T:
         """Mask what a server returned or listed. The same object comes back if it holds no secret."""
-        return _mask(value, self._in_results)
+        return self._mask(value, self._in_results)
 
     def diagnostic(self, value: T) -> T:
         """Mask an error, a log line or a server's stderr."""
-        return _mask(value, self._in_diagnostics)
+        return self._mask(value, self._in_diagnostics)
+
+    def find_mask(self, value: object) -> str | None:
+        """One of our own masks in a JSON value. Other text of that shape, such as "[secret santa]", is none."""
+        found = {mask for run in runs_of_text(value) for mask in masks_in(run)}
+        if not found:
+            return None
+        ours = self._ours | set(map(mask_for, self.stored_names()))
+        return min((mask for mask in found if mask in ours or _TOKEN_MASK.fullmatch(mask)), default=None)
+
+    async def refuse_masks(self, value: object) -> None:
+        """Raise MaskInInputs if a value that is bound for a server holds one of our masks."""
+        if mask := await offload_if_large(value, self.find_mask, value):
+            raise MaskInInputs(mask)
+
+    def _mask(self, value: T, table: Table) -> T:
+        if not table:
+            return value
+        found = {
+            form: mask
+            for run in runs_of_text(value)
+            for spellings, mask in table.items()
+            for form in spellings.found_in(run)
+        }
+        if not found:
+            return value
+        self._ours.update(found.values())
+        long = {form: mask for form, mask in found.items() if len(form) >= MIN_RESULT_LENGTH}
+        masks = set(table.values())
+        masked = rebuilt(value, lambda text: _replace(text, found, masks), lambda key: _replace(key, long, masks))
+        return cast(T, masked)
 
 
-def _forms(name: str, value: str) -> Table:
-    """Each spelling in which a program is likely to echo the value, with its placeholder."""
-    plain = {value, value.strip()}
-    if scheme := re.fullmatch(r"(?i:bearer|basic|token) +(\S{12,})", value.strip()):
-        plain.add(scheme[1])
-    forms: set[str | re.Pattern[str]] = {*plain}
-    for text in plain:
-        escaped = {json.dumps(text, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
-        # PHP escapes the slash, and Go the characters of HTML.
-        escaped |= {form.replace("/", "\\/") for form in escaped}
-        escaped |= {re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", form) for form in escaped}
-        forms |= escaped | {json.dumps(form)[1:-1] for form in escaped} | {repr(text)[1:-1]}
-        if re.search(r"[^A-Za-z0-9_.-]", text):
-            forms.add(re.compile("".join(map(_in_url, text))))
-    # A placeholder goes inside JSON text too, which a quote would break.
-    label = re.sub(r"[^\w./@:+ -]", "_", name)
-    return dict.fromkeys(forms, f"[secret {label}]")
-
-
-def _in_url(character: str) -> str:
-    """A pattern for one character, percent-encoded or not: each library encodes a different set."""
-    if character.isascii() and character.isalnum():
-        return character
-    encoded = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace"))
-    return f"(?:(?i:{encoded})|{'[ +]' if character == ' ' else re.escape(character)})"
-
-
-def _find(text: str, table: Table) -> dict[str, str]:
-    """The spellings that occur in `text`."""
-    found = {}
-    may_be_encoded = "%" in text or "+" in text
-    for form, placeholder in table.items():
-        if isinstance(form, str):
-            if form in text:
-                found[form] = placeholder
-        elif may_be_encoded:
-            found.update(dict.fromkeys(form.findall(text), placeholder))
-    return found
-
-
-def _mask(value: T, table: Table) -> T:
-    if not table:
-        return value
-    found = _find("\0".join(_texts(value)), table)
-    if not found:
-        return value
-    # A placeholder maps to itself, so that masking twice leaves a short secret in its name alone.
-    kept = {placeholder: placeholder for placeholder in table.values() if not _holds_long(placeholder, found)}
-    choices = {**kept, **found}
-    pattern = re.compile("|".join(map(re.escape, sorted(choices, key=len, reverse=True))))
-
-    def in_value(text: str) -> str:
-        return pattern.sub(lambda match: choices[match[0]], text)
-
-    def in_key(text: str) -> str:
-        return in_value(text) if _holds_long(text, found) else text
-
-    return cast(T, _rebuild(value, in_value, in_key))
-
-
-def _holds_long(text: str, forms: Mapping[str, str]) -> bool:
-    return any(len(form) >= MIN_RESULT_LENGTH and form in text for form in forms)
-
-
-def _is_long_number(item: object) -> bool:
-    return type(item) is int and 10 ** (MIN_RESULT_LENGTH - 1) <= item < 10**100
-
-
-def _texts(value: object) -> Iterator[str]:
-    # Both walks use a stack of their own, as a server chooses how deep its JSON is.
-    stack = [value]
-    while stack:
-        item = stack.pop()
-        if isinstance(item, str):
-            yield item
-        elif isinstance(item, dict):
-            stack += item
-            stack += item.values()
-        elif isinstance(item, list | tuple):
-            stack += item
-        elif _is_long_number(item):
-            yield str(item)
-
-
-def _rebuild(value: object, in_value: Callable[[str], str], in_key: Callable[[str], str]) -> object:
-    root = [value]
-    stack: list[tuple[Any, Any]] = [(root, 0)]
-    while stack:
-        parent, place = stack.pop()
-        item = parent[place]
-        if isinstance(item, str):
-            parent[place] = in_value(item)
-        elif isinstance(item, dict):
-            table = parent[place] = {in_key(key) if isinstance(key, str) else key: v for key, v in item.items()}
-            stack += ((table, key) for key in table)
-        elif isinstance(item, list | tuple):
-            items = parent[place] = list(item)
-            stack += ((items, index) for index in range(len(items)))
-        elif _is_long_number(item) and (masked := in_key(str(item))) != str(item):
-            parent[place] = masked
-    return root[0]
+def _replace(text: str, found: Mapping[str, str], masks: set[str]) -> str:
+    """Where secrets overlap, all that any of them covers goes."""
+    spans = []
+    for form, mask in found.items():
+        start = text.find(form)
+        while start >= 0:
+            spans.append((start, -len(form), mask))
+            start = text.find(form, start + max(len(form) // 2, 1))
+    if not spans:
+        return text
+    # A mask stands for itself, so that masking twice leaves a short secret in its name alone.
+    long = [form for form in found if len(form) >= MIN_RESULT_LENGTH]
+    for match in MASK.finditer(text):
+        if match[0] in masks and not any(form in match[0] for form in long):
+            spans.append((match.start(), -len(match[0]), match[0]))
+    pieces, done = [], 0
+    for start, negative_length, mask in sorted(spans):
+        if (end := start - negative_length) > done:
+            pieces += [text[done:start], mask]
+            done = end
+    return "".join([*pieces, text[done:]])

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import base64
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from urllib.parse import unquote, unquote_plus
 
 from mcpproxy.stores.config.model import ServerConfig
@@ -31,6 +34,8 @@ _EMBEDDED = re.compile(r"(?:^|[;\s])(?:password|pwd|accountkey|sharedaccesskey)=
 # Logins that are no valid URL: a password with a raw /, ? or #, and the form of Go's database drivers.
 _LOOSE_LOGIN = re.compile(r"[\w+]+://[\w.-]*:(?!\d+[/?#])([^@\s]*[/?#][^@\s]*)@\S+|[\w.-]+:(\S+)@(?:tcp|unix)\(.+")
 _SEVERAL = re.compile(r"(api|access|auth|client|secret)(keys|tokens|secrets)$")
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]+) *(?:=|: ) *(?:"([^"\n]+)"|'([^'\n]+)'|([^\r\n;&,]+))""")
+_MAX_ENCLOSURES = 5
 _SWITCH = re.compile(r"true|false|yes|no|on|off|none|null|auto|oauth2?|basic|bearer|token|\d{1,3}", re.IGNORECASE)
 
 
@@ -53,9 +58,47 @@ def literals(server: ServerConfig) -> Iterator[tuple[str, str]]:
         yield "client_secret", server.oauth.client_secret
 
 
-def enclosed(value: str) -> Iterator[str]:
-    """The secrets inside a longer value, such as the password in a URL or the token in a JSON object."""
-    return (part for _, part in _secret_parts("", value))
+def enclosed(value: str) -> set[str]:
+    """The secrets inside a longer value: a URL's password, and the secret fields of JSON, a list or a settings file.
+
+    Each is searched in turn, as is what base64 hides, since one often holds another.
+    """
+    found: set[str] = set()
+    fields = [("", value)]
+    for _ in range(_MAX_ENCLOSURES):
+        found.update(part for key, text in fields for _, part in _secret_parts(key, text))
+        fields = [field for key, text in fields for field in _fields(key, text.strip())]
+    return found
+
+
+def _fields(key: str, text: str) -> Iterator[tuple[str, str]]:
+    """The named values one level inside a text."""
+    with suppress(ValueError, RecursionError):
+        if text.startswith(("{", "[", '"')):
+            yield from _json_fields(key, json.loads(text, strict=False))
+            return
+    with suppress(ValueError):
+        decoded = base64.b64decode(text.removeprefix("Basic "), validate=True).decode()
+        if "".join(decoded.split()).isprintable():
+            login = re.fullmatch(r"[\w.@+-]*:(\S+)", decoded)
+            yield ("password", login[1]) if login else (key, decoded)
+            return
+    if "-----BEGIN" in text:
+        return
+    yield from ((name, "".join(values)) for name, *values in _SETTING.findall(text))
+    if len(words := re.split(r"[\s,;|]+|:(?!//)", text)) > 1:
+        yield from (("", word) for word in words if _is_issued(word) or _is_random(word))
+
+
+def _json_fields(key: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _json_fields(key if name == "value" else name, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _json_fields(key, item)
+    elif isinstance(value, str | int):
+        yield key, str(value)
 
 
 def inherited(environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
