@@ -92,7 +92,9 @@ class Connection:
         self.pool = Pool(Services(supervisor, connector, CatalogStore(runtime.paths, workspace), runtime.masker, self))
         self.settings = Settings(runtime.config, options, workspace, on_change=self._follow_config)
         visibility = Visibility(self.settings, self.pool, runtime.pins, client)
-        self.context = Context(client, workspace, self.settings, self.pool, visibility, runtime.activity)
+        self.context = Context(
+            client, workspace, self.settings, self.pool, visibility, runtime.activity, runtime.paths, runtime.masker
+        )
         self._searcher = runtime.models.searcher()
         self.selector = Selector(self.context, self._searcher)
         self.content = Content(self.context)

@@ -6,7 +6,9 @@ import os
 from dataclasses import dataclass, field
 
 from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.masking import Masker
 from mcpproxy.core.names import did_you_mean
+from mcpproxy.core.paths import Paths
 from mcpproxy.core.workspace import Workspace
 from mcpproxy.gateway.settings import Settings
 from mcpproxy.gateway.visibility import Visibility
@@ -30,6 +32,8 @@ class Context:
     pool: Pool
     visibility: Visibility
     activity: Activity
+    paths: Paths
+    masker: Masker
     session: str = field(default_factory=lambda: os.urandom(4).hex())
     """Tells this connection's events from those of others."""
 
