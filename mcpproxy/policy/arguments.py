@@ -6,14 +6,39 @@ import logging
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import anyio.to_thread
+
 from mcpproxy.core.errors import InvalidInputs
+from mcpproxy.core.offload import is_large, offload
 from mcpproxy.core.types import Json, Tool
 from mcpproxy.policy.values import named, parse_json
 
 if TYPE_CHECKING:
+    from mcpproxy.policy.compiled import CompiledSchema
     from mcpproxy.policy.validation import Schema
 
+# So much work takes about as long as the way to a thread and back.
+INLINE_WORK = 2_000
+REMEMBERED_TOOLS = 512
 log = logging.getLogger(__name__)
+
+
+class InputChecker:
+    """Runs `check_inputs` without holding up the event loop."""
+
+    def __init__(self) -> None:
+        self._compiled: dict[Tool, CompiledSchema] = {}
+
+    async def check(self, tool: Tool, inputs: object) -> Json:
+        compiled = self._compiled.get(tool)
+        if compiled and isinstance(inputs, dict) and compiled.fits(inputs, INLINE_WORK):
+            return inputs
+        # Small inputs get a thread of their own, so that they never queue behind large ones.
+        run = offload if is_large(inputs) else anyio.to_thread.run_sync
+        checked, self._compiled[tool] = await run(lambda: (check_inputs(tool, inputs), _compiled(tool)))
+        if len(self._compiled) > REMEMBERED_TOOLS:
+            del self._compiled[next(iter(self._compiled))]
+        return checked
 
 
 def check_inputs(tool: Tool, inputs: object) -> Json:
@@ -34,18 +59,27 @@ def check_inputs(tool: Tool, inputs: object) -> Json:
 
 
 def _judge(tool: Tool, inputs: Json) -> tuple[Json, list[str]]:
+    if _compiled(tool).fits(inputs):
+        return inputs, []
     # These import jsonschema, which is too slow for the path to the handshake.
     from mcpproxy.policy import problems, repairs, validation
 
     schema = _schema(tool)
-    with validation.bounded():
+    with validation.bounded(schema):
         repaired, errors = repairs.repair(schema, inputs)
     # A root that is not an object is a schema that no call could satisfy.
     satisfiable = not any(error.validator == "type" and not error.path for error in errors)
     return repaired, problems.describe(errors) if errors and satisfiable and schema.sound else []
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=REMEMBERED_TOOLS)
+def _compiled(tool: Tool) -> CompiledSchema:
+    from mcpproxy.policy.compiled import CompiledSchema
+
+    return CompiledSchema(tool.input_schema)
+
+
+@lru_cache(maxsize=REMEMBERED_TOOLS)
 def _schema(tool: Tool) -> Schema:
     from mcpproxy.policy.validation import Schema
 

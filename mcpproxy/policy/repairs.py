@@ -1,4 +1,4 @@
-"""Repairs with one possible reading: a value sent as JSON text, and the letter case of an enum.
+"""Repairs with one possible reading: a value sent as JSON text, the letter case of an enum, and null for "not given".
 
 Only a value that the schema refuses is touched, and containers are copied, never changed.
 """
@@ -11,11 +11,12 @@ from typing import Any
 from jsonschema import ValidationError
 
 from mcpproxy.core.types import digest
-from mcpproxy.policy.validation import Schema
+from mcpproxy.policy.validation import OPTIONAL_NULL, Schema
 from mcpproxy.policy.values import parse_json, type_name
 
 # Each round opens one more level of JSON text inside JSON text.
 MAX_ROUNDS = 8
+_LEFT_OUT = object()
 
 
 def repair(schema: Schema, value: Any, part: Any = None) -> tuple[Any, list[ValidationError]]:
@@ -24,9 +25,12 @@ def repair(schema: Schema, value: Any, part: Any = None) -> tuple[Any, list[Vali
     for _ in range(MAX_ROUNDS):
         changes = {}
         for error in errors:
-            readings = {digest(reading): reading for reading in _readings(schema, error)}
-            if len(readings) == 1:
-                changes[tuple(error.absolute_path)] = readings.popitem()[1]
+            if error.validator == OPTIONAL_NULL:
+                changes[tuple(error.absolute_path)] = _LEFT_OUT
+                continue
+            readings = _readings(schema, error)
+            if len(readings) == 1 or len(set(map(digest, readings))) == 1:
+                changes[tuple(error.absolute_path)] = readings[0]
         if not changes:
             break
         value = _replaced(value, list(changes.items()))
@@ -82,4 +86,6 @@ def _replaced(value: Any, changes: list[tuple[tuple[Any, ...], Any]]) -> Any:
     copy = value.copy()
     for key, below in inner.items():
         copy[key] = _replaced(value[key], below)
+        if copy[key] is _LEFT_OUT:
+            del copy[key]
     return copy

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,10 +22,20 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from mcpproxy.core.types import Json, compact, digest
+from mcpproxy.policy.compiled import CompiledSchema
+from mcpproxy.policy.values import draft_of
 
-# References can loop or double at each level. These bound one check to well under a second.
-MAX_STEPS = 5_000
+# References can loop or double at each level, and every error is kept until the end. These bound one check.
+MAX_STEPS = 400_000
+MAX_REFERENCES = 5_000
 MAX_REFERENCE_DEPTH = 32
+MAX_ERRORS = 10_000
+MAX_ERROR_CHARACTERS = 8_000_000
+MAX_SECONDS = 5.0
+# From this length on, an array's items are first shown to the compiled validator.
+LONG_ARRAY = 20
+OPTIONAL_NULL = "optional null"
+"""Stands in an error's `validator` for a null that the schema refuses, in a property that may be left out."""
 
 _DRAFTS: dict[str, Any] = {
     "draft-04": jsonschema.Draft4Validator,
@@ -51,17 +62,22 @@ class TooMuchWork(Exception):
 
 @dataclass
 class _Work:
+    schema: Schema
+    deadline: float
     steps: int = 0
+    references: int = 0
     depth: int = 0
+    errors: int = 0
+    characters: int = 0
 
 
 _work: ContextVar[_Work] = ContextVar("schema_work")
 
 
 @contextmanager
-def bounded() -> Iterator[None]:
+def bounded(schema: Schema) -> Iterator[None]:
     """All validation inside shares one allowance, and raises TooMuchWork past it."""
-    token = _work.set(_Work())
+    token = _work.set(_Work(schema, time.monotonic() + MAX_SECONDS))
     try:
         yield
     finally:
@@ -71,17 +87,32 @@ def bounded() -> Iterator[None]:
 def _step() -> _Work:
     work = _work.get()
     work.steps += 1
-    if work.steps > MAX_STEPS or work.depth > MAX_REFERENCE_DEPTH:
+    if work.steps > MAX_STEPS or time.monotonic() > work.deadline:
         raise TooMuchWork
     return work
+
+
+def _metered(keyword: Keyword) -> Keyword:
+    def run(validator: Any, rule: Any, value: Any, schema: Json) -> Errors:
+        work = _step()
+        for error in keyword(validator, rule, value, schema) or ():
+            # An error with a path was counted where it arose.
+            if not error.relative_schema_path:
+                work.errors += 1
+                work.characters += len(error.message)
+                if work.errors > MAX_ERRORS or work.characters > MAX_ERROR_CHARACTERS:
+                    raise TooMuchWork
+            yield error
+
+    return run
 
 
 class Schema:
     """A tool's input schema, read by the draft that it names (2020-12 if none, as MCP says)."""
 
     def __init__(self, schema: Json) -> None:
-        dialect = str(schema.get("$schema", "2020-12"))
-        self._draft = next((name for name in _DRAFTS if name in dialect), None)
+        self._given, self._draft = schema, draft_of(schema)
+        self._compiled: dict[int, CompiledSchema] = {}
         self._schema = _without_dialects(schema)
         self._validator = _lenient(self._draft or "2020-12")(self._schema, registry=Registry())
 
@@ -90,6 +121,12 @@ class Schema:
         _step()
         validator = self._validator if part is None else self._validator.evolve(schema=part)
         return list(validator.iter_errors(value))
+
+    def compiled(self, part: Json) -> CompiledSchema:
+        """The compiled form of a part of this schema. Parts live as long as the schema, so their ids are stable."""
+        if id(part) not in self._compiled:
+            self._compiled[id(part)] = CompiledSchema(self._given, part)
+        return self._compiled[id(part)]
 
     @cached_property
     def sound(self) -> bool:
@@ -109,7 +146,7 @@ def _without_dialects(node: Any) -> Any:
 
 @cache
 def _lenient(draft: str) -> Any:
-    stock: dict[str, Keyword] = _DRAFTS[draft].VALIDATORS
+    stock: dict[str, Keyword] = {**_DRAFTS[draft].VALIDATORS, "type": _type, "anyOf": _any_of}
 
     def unless(name: str, excused: Callable[[Any, Any, Json], bool]) -> Keyword:
         def keyword(validator: Any, rule: Any, value: Any, schema: Json) -> Errors:
@@ -121,7 +158,10 @@ def _lenient(draft: str) -> Any:
         if not target.startswith("#"):
             return ()
         work = _step()
+        work.references += 1
         work.depth += 1
+        if work.references > MAX_REFERENCES or work.depth > MAX_REFERENCE_DEPTH:
+            raise TooMuchWork
         try:
             return list(stock["$ref"](validator, target, value, schema))
         except Unresolvable:
@@ -130,9 +170,27 @@ def _lenient(draft: str) -> Any:
             work.depth -= 1
 
     def properties(validator: Any, rules: Any, value: Any, schema: Json) -> Errors:
-        if isinstance(value, dict):
-            rules = {name: rule for name, rule in rules.items() if name in value and not _as_default(rule, value[name])}
-        return stock["properties"](validator, rules, value, schema)
+        for name, rule in rules.items() if isinstance(value, dict) else ():
+            if name not in value or _as_default(rule, value[name]):
+                continue
+            for error in validator.descend(value[name], rule, path=name, schema_path=name):
+                if value[name] is None and name not in schema.get("required", ()):
+                    yield ValidationError("must not be null", validator=OPTIONAL_NULL, path=[name], instance=None)
+                    break
+                yield error
+
+    def items(validator: Any, rule: Any, value: Any, schema: Json) -> Errors:
+        """One wrong cell in a large table must not cost a slow look at all the others."""
+        if not (isinstance(rule, dict) and isinstance(value, list) and len(value) >= LONG_ARRAY):
+            yield from stock["items"](validator, rule, value, schema)
+            return
+        work = _work.get()
+        compiled = work.schema.compiled(rule)
+        for index in range(len(schema.get("prefixItems", ())) if "prefixItems" in stock else 0, len(value)):
+            if time.monotonic() > work.deadline:
+                raise TooMuchWork
+            if not compiled.fits(value[index]):
+                yield from validator.descend(value[index], rule, path=index)
 
     nullable = ("type", "enum", "anyOf")
     ignored = ("patternProperties", "unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef")
@@ -142,6 +200,7 @@ def _lenient(draft: str) -> Any:
     keywords |= {
         "$ref": reference,
         "properties": properties,
+        "items": items,
         # Generators write oneOf for unions whose members overlap.
         "oneOf": keywords["anyOf"],
         "additionalProperties": unless("additionalProperties", lambda _, __, schema: "patternProperties" in schema),
@@ -151,7 +210,22 @@ def _lenient(draft: str) -> Any:
         "uniqueItems": _unique,
     }
     extend: Any = jsonschema.validators.extend
-    return extend(_DRAFTS[draft], {name: keyword for name, keyword in keywords.items() if name in stock})
+    return extend(_DRAFTS[draft], {name: _metered(keywords.get(name, keyword)) for name, keyword in stock.items()})
+
+
+def _type(validator: Any, types: Any, value: Any, schema: Json) -> Errors:
+    """This and `_any_of` leave the value out of their messages: the stock ones copy it whole into each."""
+    if not any(validator.is_type(value, name) for name in ([types] if isinstance(types, str) else types)):
+        yield ValidationError("is of another type")
+
+
+def _any_of(validator: Any, branches: Any, value: Any, schema: Json) -> Errors:
+    errors: list[ValidationError] = []
+    for index, branch in enumerate(branches):
+        if not (found := list(validator.descend(value, branch, schema_path=index))):
+            return
+        errors += found
+    yield ValidationError("fits none of the forms", context=errors)
 
 
 def _allows_null(rule: Any, value: Any, schema: Json) -> bool:

@@ -8,9 +8,34 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from mcpproxy.core.types import compact
+from mcpproxy.core.types import Json, compact
 
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
+_DRAFTS = ("draft-04", "draft-06", "draft-07", "2019-09", "2020-12")
+_CHARACTERS_PER_VALUE = 64
+
+
+def draft_of(schema: Json) -> str | None:
+    """The draft that a schema names; 2020-12 if it names none, as MCP says; None for one that we do not know."""
+    dialect = str(schema.get("$schema", "2020-12"))
+    return next((name for name in _DRAFTS if name in dialect), None)
+
+
+def weight(value: object, most: int) -> int:
+    """How many values there are in all, a long text counting as several. Counting stops once it is past `most`."""
+    total, waiting = 1, [[value]]
+    while waiting and total <= most:
+        members: Any = waiting.pop()
+        total += len(members)
+        if total > most:
+            break
+        for member in members.values() if type(members) is dict else members:
+            kind = type(member)
+            if kind is str:
+                total += len(member) // _CHARACTERS_PER_VALUE
+            elif kind is dict or kind is list:
+                waiting.append(member)
+    return total
 
 
 def parse_json(text: str) -> Any:

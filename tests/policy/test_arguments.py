@@ -2,16 +2,20 @@ import json
 import subprocess
 import sys
 import threading
+import tracemalloc
 from copy import deepcopy
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from random import Random
 
+import anyio
 import jsonschema
 import pytest
 
 from mcpproxy.core.errors import InvalidInputs
 from mcpproxy.core.types import Tool
-from mcpproxy.policy.arguments import check_inputs
+from mcpproxy.policy import arguments
+from mcpproxy.policy.arguments import InputChecker, check_inputs
+from mcpproxy.policy.compiled import CompiledSchema
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
@@ -68,7 +72,6 @@ def test_only_an_unambiguous_mistake_is_repaired(rule, sent, repaired):
         (INTEGER, "007"),
         (INTEGER, "true"),
         (INTEGER, "1e300"),
-        (INTEGER, None),
         ({"type": "number"}, "NaN"),
         ({"type": "number"}, "1e999"),
         ({"type": "boolean"}, "yes"),
@@ -90,6 +93,72 @@ def test_anything_else_is_refused_in_a_short_line(rule, sent):
     problems = problems_of(taking(rule), {"x": sent})
     assert problems
     assert all(len(problem) < 200 for problem in problems)
+
+
+@pytest.mark.parametrize("rule", [STRING, INTEGER, {"enum": ["a"]}, {"anyOf": [STRING, INTEGER]}])
+def test_null_for_an_optional_input_is_left_out_and_for_a_required_one_refused(rule):
+    assert check_inputs(taking(rule), {"x": None, "y": None}) == {"y": None}
+    rows = {"anyOf": [{"type": "array", "items": {"properties": {"y": rule}}}, {"type": "null"}]}
+    assert check_inputs(taking(rows), {"x": [{"y": None}] * 30}) == {"x": [{}] * 30}
+    assert problems_of(taking(rule, required=["x"]), {"x": None})
+    assert problems_of(taking({"items": rule}), {"x": [None]})
+
+
+def test_null_is_kept_where_the_schema_takes_it():
+    assert check_inputs(taking({"type": ["string", "null"]}), {"x": None}) == {"x": None}
+
+
+def test_one_wrong_cell_in_a_large_table_is_repaired_or_named():
+    cell = {"anyOf": [{"type": "number"}, {"type": "boolean"}, {"type": "null"}]}
+    tool = taking({"items": {"items": {"$ref": "#/$defs/cell"}}}, **{"$defs": {"cell": cell}})
+    rows = [[True] * 20 for _ in range(2000)]
+    rows[1999][7] = "5"
+    assert check_inputs(tool, {"x": rows})["x"][1999][7] == 5
+    rows[1999][7] = "five"
+    assert [problem.partition(":")[0] for problem in problems_of(tool, {"x": rows})] == ["x[1999][7]"]
+
+
+@pytest.mark.parametrize("extra", [{}, {"maxProperties": 0}])
+def test_a_refusal_under_a_wide_recursive_union_takes_little_memory(extra):
+    node = {"$ref": "#/$defs/node"}
+    forms = [{"type": "object", "properties": {"in": node, "op": {"const": n}}, **extra} for n in range(12)]
+    value = "x" * 100_000
+    for _ in range(6):
+        value = {"op": 99, "in": value}
+    tool = taking(node, **{"$defs": {"node": {"anyOf": forms}}})
+    check_inputs(taking(INTEGER), {"x": "1"})
+    tracemalloc.start()
+    try:
+        assert check_inputs(tool, {"x": value}) == {"x": value}, "past the bound, the server decides"
+        assert tracemalloc.get_traced_memory()[1] < 60_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_compiled_validator_says_fits_only_when_the_stock_one_does():
+    fitting = 0
+    for seed in range(300):
+        random = Random(seed)
+        schema, value, sent = random_case(random)
+        name = random.choice(list(value))
+        schema["$defs"], schema["properties"][name] = {"a/b": schema["properties"][name]}, {"$ref": "#/$defs/a~1b"}
+        for candidate in (value, sent):
+            fits = CompiledSchema(schema).fits(candidate)
+            assert fits == jsonschema.Draft202012Validator(schema).is_valid(candidate), seed
+            fitting += fits
+    assert 300 < fitting < 600
+
+
+def test_large_inputs_are_checked_off_the_event_loop(monkeypatch):
+    threads, check = [], arguments.check_inputs
+    monkeypatch.setattr(arguments, "check_inputs", lambda *a: threads.append(threading.current_thread()) or check(*a))
+
+    async def main():
+        checker, tool = InputChecker(), taking({"items": INTEGER})
+        return [len((await checker.check(tool, {"x": [1] * size}))["x"]) for size in (1, 1, 50_000)]
+
+    assert anyio.run(main) == [1, 1, 50_000]
+    assert len(threads) == 2 and threading.current_thread() not in threads
 
 
 def test_a_union_member_is_not_repaired_to_fit_another():
