@@ -12,6 +12,12 @@ class ListedTool(TypedDict):
     description: str
     input_schema: NotRequired[Json]
     schema_omitted: NotRequired[bool]
+    signature: NotRequired[str]
+    """The inputs in one line, where the schema was left out for size."""
+    shown_above: NotRequired[bool]
+    """An earlier task of this reply has the schema."""
+    returns: NotRequired[str]
+    """The fields of the result, from the output schema."""
     annotations: NotRequired[Json]
     needs: NotRequired[dict[str, list[str]]]
     """For each required id that the task lacks, the tools that can supply it."""
@@ -24,6 +30,8 @@ class TaskReply(TypedDict):
     task: str
     match: Literal["good", "weak", "none"]
     tools: list[ListedTool]
+    more: NotRequired[list[str]]
+    """The names of the next candidates."""
     note: NotRequired[str]
     unavailable: NotRequired[list[str]]
     """The apps that `note` names as fitting but unusable."""
@@ -34,6 +42,8 @@ class SelectReply(TypedDict):
 
     query_id: str
     ranking: Literal["full", "partial", "keyword"]
+    instructions: NotRequired[dict[str, str]]
+    """The own instructions of each app that has a task's first tool."""
     results: list[TaskReply]
     note: NotRequired[str]
 

@@ -5,15 +5,19 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Callable
 
 import anyio.to_thread
 
-from mcpproxy.core.types import Json, compact
+from mcpproxy.core.types import Json, Tool, compact
 from mcpproxy.gateway.apps import NO_APPS
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.definitions import listing_size
 from mcpproxy.gateway.replies import SelectReply
-from mcpproxy.search.hits import TaskResult
+from mcpproxy.gateway.select_fit import fit_results
+from mcpproxy.gateway.select_guidance import Guidance
+from mcpproxy.gateway.select_reply import check_request
+from mcpproxy.search.messages import Searchable, SearchRequest, TaskAnswer
 from mcpproxy.search.searcher import Progress, Searcher
 
 MAX_APPS_NAMED = 8
@@ -30,48 +34,57 @@ class Selector:
 
     def __init__(self, context: Context, searcher: Searcher) -> None:
         self._context, self._searcher = context, searcher
+        self._guidance = Guidance(context)
+        self.on_found: Callable[[list[Tool]], None] = lambda tools: None
+        """For the runtime to set. As a reply goes out, it gets the first tool of each task that has a good match."""
 
     async def select(self, arguments: Json, *, explain: bool = False) -> SelectReply:
-        from mcpproxy.gateway.select_reply import build_results, check_request
-
         started, context = time.perf_counter(), self._context
         context.settings.require()
         tasks, limit = check_request(arguments)
         only = context.app(arguments["app"]) if arguments.get("app") else None
         await context.await_catalogs(only)
         visible = await context.visibility.all()
-        names = (await context.visibility.of(only)).names if only else visible.names
-        ranked = await self._searcher.rank(visible.tools, tasks, names, limit)
+        searchable = self._guidance.searchable(visible)
+        answer = await self._searcher.search(
+            searchable, SearchRequest(tasks, limit, only.config.name if only else None)
+        )
         self._searcher.release_after(context.settings.config.gateway.release_models_seconds)
-        results = await anyio.to_thread.run_sync(build_results, ranked, visible.needs.of)
+
+        instructions = self._guidance.instructions(searchable, answer.results)
+        reserved = len(compact(instructions).encode(errors="replace"))
+        results = await anyio.to_thread.run_sync(fit_results, answer.results, searchable.by_name, reserved)
         missing = self._unsearched([only.config.name] if only else list(context.pool.servers))
-        for result, entry in zip(ranked.results, results, strict=True):
-            if notes := self._notes_on_apps(result, missing):
+        for result, entry in zip(answer.results, results, strict=True):
+            if notes := self._notes_on_apps(result, searchable, missing):
                 entry["note"] = " ".join([*notes.values(), entry.get("note", "")]).strip()
                 entry["unavailable"] = list(notes)
             if explain:
-                for hit, listed in zip(result.hits, entry["tools"], strict=True):
-                    listed["scores"] = hit.scores
-        reply = SelectReply(query_id=f"q_{os.urandom(4).hex()}", ranking=ranked.ranking, results=results)
-        if note := " ".join(filter(None, [ranked.note, *self._notes_on_state(missing)])):
+                for found, listed in zip(result.tools, entry["tools"], strict=True):
+                    listed["scores"] = found.scores
+        reply = SelectReply(query_id=f"q_{os.urandom(4).hex()}", ranking=answer.ranking, results=results)
+        if instructions:
+            reply["instructions"] = instructions
+        if note := " ".join(filter(None, [answer.note, *self._notes_on_state(missing)])):
             reply["note"] = note
         context.record(
             {
                 "kind": "search",
                 "query_id": reply["query_id"],
                 "tasks": tasks,
-                "tools": [hit.tool.full_name for result in ranked.results for hit in result.hits],
-                "match": [result.match for result in ranked.results],
+                "tools": [found.name for result in answer.results for found in result.tools],
+                "match": [result.match for result in answer.results],
                 "ms": round((time.perf_counter() - started) * 1000, 1),
                 "reply_bytes": len(compact(reply).encode()),
                 "catalog_bytes": visible.size,
                 "listed_bytes": listing_size(context.settings.rules),
             }
         )
+        self.on_found([searchable.by_name[r.tools[0].name] for r in answer.results if r.match == "good" and r.tools])
         return reply
 
     async def embed_all(self, progress: Progress | None = None) -> None:
-        await self._searcher.embed_all((await self._context.visibility.all()).tools, progress)
+        await self._searcher.embed_all(self._guidance.searchable(await self._context.visibility.all()), progress)
 
     def _notes_on_state(self, missing: dict[str, str]) -> list[str | None]:
         settings = self._context.settings
@@ -91,10 +104,11 @@ class Selector:
         }
         return {app: state for app, state in states.items() if state in _STATES}
 
-    def _notes_on_apps(self, result: TaskResult, missing: dict[str, str]) -> dict[str, str]:
+    def _notes_on_apps(self, result: TaskAnswer, searchable: Searchable, missing: dict[str, str]) -> dict[str, str]:
         """Name the app that would fit if it could be used, so that the model doesn't settle for a stranger."""
         notes = {}
-        best = self._context.pool.servers.get(result.best.server) if result.best and result.match != "none" else None
+        tool = searchable.by_name[result.best] if result.best and result.match != "none" else None
+        best = self._context.pool.servers.get(tool.server) if tool else None
         if best and (state := self._context.pool.status(best))[0] in ("failed", "needs_authorization"):
             notes[best.config.name] = f"The best tool's app, {best.config.name}, {_STATES[state[0]]}: {state[1][:200]}"
         for app, status in missing.items():

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import closing
 from typing import TYPE_CHECKING, Protocol
 
 import anyio
@@ -11,25 +12,22 @@ import anyio.to_thread
 
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.supervisor import Supervisor, Timer
-from mcpproxy.core.types import Tool
+from mcpproxy.search.messages import Searchable, SearchAnswer, SearchRequest
 
 if TYPE_CHECKING:
     from mcpproxy.search.encoders import Models
-    from mcpproxy.search.hits import Ranked
-    from mcpproxy.search.ranker import Ranker
+    from mcpproxy.search.engine import SearchEngine
 
 Progress = Callable[[int, int], None]
 
 
 class Searcher(Protocol):
-    """Ranks for one connection. `tools` is all that it may see, and is the same object until that changes."""
+    """Does all the model work of one connection, in this process or another."""
 
-    async def rank(
-        self, tools: Sequence[Tool], tasks: Sequence[str], names: frozenset[str], limit: int | None
-    ) -> Ranked:
-        """Rank those of `tools` whose full names are in `names`."""
+    async def search(self, searchable: Searchable, request: SearchRequest) -> SearchAnswer:
+        """The answer names no tool outside `searchable`."""
 
-    async def embed_all(self, tools: Sequence[Tool], progress: Progress | None) -> None:
+    async def embed_all(self, searchable: Searchable, progress: Progress | None) -> None:
         """Return when every tool has a vector, or at once without models."""
 
     def release_after(self, seconds: float) -> None:
@@ -47,17 +45,23 @@ class SharedModels:
         self._lock = threading.Lock()
         self._release_timer: Timer | None = None
 
-    def searcher(self) -> Searcher:
-        return LocalSearcher(self)
+    def searcher(self, at_once: int = 1) -> Searcher:
+        """Searches may run side by side only where they are all given the same tools."""
+        return LocalSearcher(self, at_once)
 
-    def new_ranker(self) -> Ranker:
+    def warm(self) -> None:
+        """Load the models now, if they are installed. Call it in a worker thread."""
+        with closing(self.new_engine()) as engine:
+            engine.ranker.warm()
+
+    def new_engine(self) -> SearchEngine:
         """It imports numpy, so call it in a worker thread."""
         from mcpproxy.search.encoders import Models
-        from mcpproxy.search.ranker import Ranker
+        from mcpproxy.search.engine import SearchEngine
 
         with self._lock:
             self._models = self._models or Models(self._paths.models)
-            return Ranker(self._paths, self._models)
+            return SearchEngine(self._paths, self._models)
 
     def release_after(self, seconds: float) -> None:
         if self._release_timer:
@@ -74,36 +78,31 @@ class SharedModels:
 
 
 class LocalSearcher:
-    """Ranks in this process, one search at a time, over an index of its own connection's tools."""
+    """Ranks in this process, over an index of its own connection's tools."""
 
-    def __init__(self, models: SharedModels) -> None:
+    def __init__(self, models: SharedModels, at_once: int) -> None:
         self._models = models
-        self._ranker: Ranker | None = None
-        self._indexed: Sequence[Tool] | None = None
+        self._engine: SearchEngine | None = None
         self._lock = threading.Lock()
-        self._turn = anyio.CapacityLimiter(1)
+        self._turn = anyio.CapacityLimiter(at_once)
 
-    async def rank(
-        self, tools: Sequence[Tool], tasks: Sequence[str], names: frozenset[str], limit: int | None
-    ) -> Ranked:
+    async def search(self, searchable: Searchable, request: SearchRequest) -> SearchAnswer:
         return await anyio.to_thread.run_sync(
-            lambda: self._ranker_for(tools).rank(tasks, names, limit), abandon_on_cancel=True, limiter=self._turn
+            lambda: self._engine_for(searchable).search(request), abandon_on_cancel=True, limiter=self._turn
         )
 
-    async def embed_all(self, tools: Sequence[Tool], progress: Progress | None) -> None:
-        await anyio.to_thread.run_sync(lambda: self._ranker_for(tools).embed_all(progress), abandon_on_cancel=True)
+    async def embed_all(self, searchable: Searchable, progress: Progress | None) -> None:
+        await anyio.to_thread.run_sync(lambda: self._engine_for(searchable).embed_all(progress), abandon_on_cancel=True)
 
     def release_after(self, seconds: float) -> None:
         self._models.release_after(seconds)
 
     def close(self) -> None:
-        if self._ranker:
-            self._ranker.close()
+        if self._engine:
+            self._engine.close()
 
-    def _ranker_for(self, tools: Sequence[Tool]) -> Ranker:
+    def _engine_for(self, searchable: Searchable) -> SearchEngine:
         with self._lock:
-            self._ranker = self._ranker or self._models.new_ranker()
-            if tools is not self._indexed:
-                self._ranker.set_tools(tools)
-                self._indexed = tools
-            return self._ranker
+            self._engine = self._engine or self._models.new_engine()
+            self._engine.use(searchable)
+            return self._engine

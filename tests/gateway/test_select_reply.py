@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpproxy.core.errors import InvalidRequest
-from mcpproxy.core.types import compact
-from mcpproxy.gateway.select_reply import BUDGET_BYTES, MAX_TASK_CHARS, TASK_BUDGET_BYTES, build_results, check_request
-from mcpproxy.search.hits import Hit, Ranked, TaskResult
+from mcpproxy.core.types import Tool, compact
+from mcpproxy.gateway.select_fit import BUDGET, fit_results
+from mcpproxy.gateway.select_outline import RETURNS_CHARS, SIGNATURE_CHARS, returns, signature
+from mcpproxy.gateway.select_reply import MAX_TASK_CHARS, check_request
+from mcpproxy.search.messages import FoundTool, TaskAnswer
 from tests.support.ranking import tool
 
 
@@ -16,9 +18,17 @@ def sized(name, size):
     return tool("app", name, f"Does {name}\nand more", field={"description": "x" * size})
 
 
-def reply(*lists, match="good", task="task", trimmed=False, extra=None):
-    results = [TaskResult(task, match, [Hit(t, {}) for t in tools], None, trimmed) for tools in lists]
-    return build_results(Ranked("full", None, results), extra)
+def reply(*lists, match="good", task="task", trimmed=False, gap=3, needs=None):
+    """Each tool is `gap` behind the one before it."""
+    found = [
+        [FoundTool(t.full_name, {"final": -gap * n}, needs=needs or {}) for n, t in enumerate(row)] for row in lists
+    ]
+    answers = [TaskAnswer(task, match, row, trimmed=trimmed) for row in found]
+    return fit_results(answers, {t.full_name: t for row in lists for t in row})
+
+
+def whole(result):
+    return ["input_schema" in entry for entry in result["tools"]]
 
 
 @pytest.mark.parametrize(
@@ -60,30 +70,95 @@ def test_any_json_is_accepted_or_refused_clearly(tasks, limit):
 def test_huge_schemas_keep_the_budget_and_say_how_to_get_one():
     tools = [sized(f"t{n}", 15_000) for n in range(15)]
     [result] = results = reply(tools)
-    assert len(compact(results)) <= BUDGET_BYTES
+    assert len(compact(results)) <= BUDGET.whole
     assert result["tools"][0]["input_schema"] == tools[0].input_schema
-    assert result["tools"][14] == {"name": "app__t14", "description": "Does t14", "schema_omitted": True}
+    assert result["tools"][14] == {
+        "name": "app__t14",
+        "description": "Does t14",
+        "schema_omitted": True,
+        "signature": "field?: any",
+    }
     assert "exact name" in result["note"]
 
 
-def test_a_tool_is_shown_whole_once_and_extras_go_with_the_schema():
-    shared = sized("shared", 10)
-    first, second = reply([sized("a", 10), shared], [shared], extra=lambda task, tool: {"id": [tool.name]})
-    assert second["tools"][0]["needs"] == {"id": ["shared"]}
-    assert first["tools"][1] == {"name": "app__shared", "description": "Does shared", "schema_omitted": True}
-    assert "note" not in first
+def test_a_tool_is_shown_whole_once_and_keeps_its_needs():
+    shared, needs = sized("shared", 10), {"id": ["app__find"]}
+    first, second = reply([shared], [sized("a", 10), shared], needs=needs)
+    assert whole(first) == [True]
+    brief = {"name": "app__shared", "description": "Does shared", "schema_omitted": True}
+    assert second["tools"][1] == brief | {"shown_above": True, "needs": needs}
+    assert "note" not in second
 
 
-def test_with_no_limit_runners_up_keep_a_task_small():
-    tools = [sized(f"t{n}", 1200) for n in range(5)]
-    assert len(compact(reply(tools, trimmed=True))) <= TASK_BUDGET_BYTES + 100
-    assert all("input_schema" in entry for entry in reply(tools)[0]["tools"])
+def test_with_no_limit_runners_up_keep_a_call_small():
+    rows = [[sized(f"t{n}_{m}", 700) for m in range(5)] for n in range(3)]
+    assert len(compact(reply(rows[0], trimmed=True))) <= 3500
+    assert len(compact(reply(*rows, trimmed=True))) <= 6000
+    assert all(whole(reply(rows[0])[0]))
 
 
-def test_a_poor_match_gets_advice_and_another_language_a_hint():
+def test_a_close_runner_up_has_its_schema_past_the_usual_size():
+    tools = [sized("a", 3000), sized("b", 3000)]
+    assert whole(reply(tools, trimmed=True, gap=0.2)[0]) == [True, True]
+    assert whole(reply(tools, trimmed=True, gap=4)[0]) == [True, False]
+
+
+def test_no_schema_is_sent_after_one_that_was_left_out():
+    tools = [sized("a", 100), sized("b", 5000), sized("c", 10), sized("d", 10)]
+    assert whole(reply(tools, trimmed=True)[0]) == [True, False, False, False]
+
+
+def test_a_poor_match_gets_advice():
     assert "list_apps" in reply([], match="none")[0]["note"]
-    assert "English" not in reply([], match="weak")[0]["note"]
-    assert "English" in reply([], match="none", task="отправь письмо")[0]["note"]
+    assert "reword" in reply([], match="weak")[0]["note"]
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 7), min_size=1, max_size=5, unique=True), min_size=1, max_size=4), st.booleans()
+)
+def test_every_tool_has_a_schema_a_signature_or_a_schema_above(rows, trimmed):
+    tools = [sized(f"t{n}", 3**n * 5) for n in range(8)]
+    seen = set()
+    for result in reply(*[[tools[n] for n in row] for row in rows], trimmed=trimmed):
+        assert "signature" not in result["tools"][0]
+        for entry in result["tools"]:
+            assert len(entry.keys() & {"input_schema", "signature", "shown_above"}) == 1
+            assert ("shown_above" in entry) == (entry["name"] in seen)
+            seen |= {entry["name"]} if "input_schema" in entry else set()
+
+
+def test_a_signature_has_required_inputs_first_with_their_types():
+    properties = {
+        "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "tags": {"type": "array", "items": {"$ref": "#/$defs/Tag"}},
+        "id": {"type": "integer"},
+    }
+    schema = {"properties": properties, "required": ["id"], "$defs": {"Tag": {"enum": ["new", "old"]}}}
+    assert (
+        signature(Tool("a", {"name": "t", "inputSchema": schema}))
+        == "id: integer, note?: string, tags?: ('new'|'old')[]"
+    )
+    assert signature(tool("a", "t")) == "(no inputs)"
+    assert signature(tool("a", "t", **{f"field_{n}": {} for n in range(99)})).endswith(": any, …")
+
+
+def test_returns_names_the_fields_of_the_output():
+    lines = {"type": "array", "items": {"$ref": "#/$defs/Line"}}
+    schema = {"properties": {"id": {}, "lines": lines}, "$defs": {"Line": {"properties": {"amount": {}}}}}
+    [result] = reply([Tool("a", {"name": "t", "outputSchema": schema}), tool("a", "plain")])
+    assert [entry.get("returns") for entry in result["tools"]] == ["id, lines[].amount", None]
+
+
+KEYS = st.sampled_from(["properties", "items", "type", "required", "enum", "$ref", "anyOf", "allOf", "x"])
+LEAVES = st.sampled_from(["#", "#/properties/x", "array", "x", 1, None, {"$ref": "#"}])
+
+
+@given(st.dictionaries(KEYS, st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner))))
+def test_any_schema_has_short_outlines(schema):
+    looped = {"anyOf": [{"$ref": "#"}] * 50, "properties": {"x": schema, "y": {"$ref": "#"}}}
+    for odd in (Tool("a", {"name": "t", "inputSchema": s, "outputSchema": s}) for s in (schema, looped)):
+        assert 0 < len(signature(odd)) <= SIGNATURE_CHARS + 3
+        assert len(returns(odd)) <= RETURNS_CHARS + 3
 
 
 @given(st.lists(st.lists(st.integers(0, 30_000), min_size=1, max_size=20), min_size=1, max_size=5))
@@ -92,11 +167,11 @@ def test_only_first_tools_can_pass_the_budget(sizes):
     results = reply(*lists, task="长" * 5000, match="weak")
     assert [[e["name"] for e in r["tools"]] for r in results] == [[t.full_name for t in row] for row in lists]
     assert all("input_schema" in result["tools"][0] for result in results)
-    if len(compact(results).encode()) > BUDGET_BYTES:
+    if len(compact(results).encode()) > BUDGET.whole:
         assert all(entry.get("schema_omitted") for result in results for entry in result["tools"][1:])
 
 
 def test_checking_a_request_or_the_models_imports_nothing_heavy():
-    modules = "sys, mcpproxy.gateway.select_reply, mcpproxy.search.models.install"
+    modules = "sys, mcpproxy.gateway.select, mcpproxy.search.models.install"
     code = f"import {modules}; print({{'numpy', 'onnxruntime'}} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,161 @@
+"""Fitting what a search found into a small reply: every tool is listed, and the likeliest get their schemas."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mcpproxy.core.types import Tool, compact
+from mcpproxy.gateway.replies import ListedTool, TaskReply
+from mcpproxy.gateway.select_outline import returns, signature
+from mcpproxy.search.messages import FoundTool, TaskAnswer
+
+# Kept free for the caller's own fields and notes.
+_ENVELOPE_BYTES = 600
+_ECHO_CHARS = 200
+_ADVICE = {
+    "weak": "These may not fit: read them first, or reword the task as an action and its object.",
+    "none": "No tool fits. Reword the task, see list_apps, or tell the user that no connected app does this.",
+}
+_OMITTED = "For an omitted schema, search for that tool's exact name."
+
+
+@dataclass(frozen=True)
+class ReplyBudget:
+    """The sizes that a reply keeps to, in bytes. benchmarks/reply measures what they cost and save."""
+
+    whole: int = 20_000
+    """Any reply, apart from first tools that are larger than that by themselves."""
+    first_task: int = 3_200
+    further_task: int = 1_300
+    """With no limit given, runners-up carry their schemas while the results stay under the sum of these."""
+    likely: float = 0.2
+    """A runner-up with this chance of being the right tool has its schema even so, as another round would cost more."""
+
+
+BUDGET = ReplyBudget()
+
+
+@dataclass
+class _Entry:
+    """One place in one task's list."""
+
+    task: int
+    place: int
+    found: FoundTool
+    tool: Tool
+    worth: float
+    """The chance that it is wanted, but never more than that of an earlier place. Above 1 it must be whole."""
+    listed: ListedTool
+
+
+def fit_results(
+    answers: list[TaskAnswer], tools: Mapping[str, Tool], reserved: int = 0, budget: ReplyBudget = BUDGET
+) -> list[TaskReply]:
+    """`reserved` bytes of the whole reply are taken by something else."""
+    rows = [_entries(number, answer, tools) for number, answer in enumerate(answers)]
+    entries = [entry for row in rows for entry in row]
+    results = [_outline(answer, row) for answer, row in zip(answers, rows, strict=True)]
+    most = budget.whole - reserved - _ENVELOPE_BYTES - len(results) * len(f',"note":" {_OMITTED}"')
+    modest = budget.first_task + budget.further_task * (len(answers) - 1)
+    size = _size(results)
+    size -= _shorten(entries, size - most)
+
+    shown: dict[str, _Entry] = {}
+    closed: set[int] = set()
+    for entry in sorted(entries, key=lambda entry: (-entry.worth, entry.task, entry.place)):
+        trimmed = answers[entry.task].trimmed
+        if twin := shown.get(entry.found.name):
+            if twin.task < entry.task:
+                size += _replace(entry, _reminder(entry))
+            elif trimmed:
+                closed.add(entry.task)
+            continue
+        whole = _whole(entry)
+        room = most if entry.worth >= budget.likely or not trimmed else min(most, modest)
+        if entry.place == 0 or (entry.task not in closed and size + _size(whole) - _size(entry.listed) <= room):
+            size += _replace(entry, whole)
+            shown[entry.found.name] = entry
+        else:
+            # A later tool's schema would suggest that it is the better one.
+            closed.add(entry.task)
+
+    for result, row in zip(results, rows, strict=True):
+        for entry in row:
+            if (twin := shown.get(entry.found.name)) and twin.task < entry.task:
+                entry.listed = _reminder(entry)
+        result["tools"] = [entry.listed for entry in row]
+        if any(entry.found.name not in shown for entry in row):
+            result["note"] = f"{result.get('note', '')} {_OMITTED}".lstrip()
+    return results
+
+
+def _entries(number: int, answer: TaskAnswer, tools: Mapping[str, Tool]) -> list[_Entry]:
+    scores = [found.scores.get("final", 0.0) for found in answer.tools]
+    odds = [math.exp(score - max(scores)) for score in scores]
+    entries, worth = [], 3.0
+    for place, found in enumerate(answer.tools):
+        if place:
+            worth = min(worth, 2.0 if found.named or found.comes_first else odds[place] / sum(odds))
+        tool = tools[found.name]
+        brief = ListedTool(name=found.name, description=tool.summary(), schema_omitted=True, signature=signature(tool))
+        entries.append(_Entry(number, place, found, tool, worth, _with_needs(brief, found)))
+    return entries
+
+
+def _outline(answer: TaskAnswer, row: list[_Entry]) -> TaskReply:
+    task = answer.task if len(answer.task) <= _ECHO_CHARS else answer.task[: _ECHO_CHARS - 1] + "…"
+    outline: TaskReply = {"task": task, "match": answer.match, "tools": [entry.listed for entry in row]}
+    if answer.more:
+        outline["more"] = answer.more
+    if answer.match != "good":
+        outline["note"] = _ADVICE[answer.match]
+    return outline
+
+
+def _shorten(entries: list[_Entry], excess: int) -> int:
+    """Cut the brief entries to their names, last places first, until `excess` bytes are saved. Returns the saving."""
+    saved = 0
+    for entry in sorted(entries, key=lambda entry: -entry.place):
+        if saved >= excess:
+            break
+        before = _size(entry.listed)
+        entry.listed["description"], entry.listed["signature"] = "", "…"
+        entry.listed.pop("needs", None)
+        saved += before - _size(entry.listed)
+    return saved
+
+
+def _whole(entry: _Entry) -> ListedTool:
+    tool = entry.tool
+    listed = ListedTool(name=tool.full_name, description=tool.description, input_schema=tool.input_schema)
+    if tool.annotations:
+        listed["annotations"] = tool.annotations
+    if fields := returns(tool):
+        listed["returns"] = fields
+    return _with_needs(listed, entry.found)
+
+
+def _reminder(entry: _Entry) -> ListedTool:
+    brief = entry.listed
+    listed = ListedTool(name=brief["name"], description=brief["description"], schema_omitted=True, shown_above=True)
+    if "needs" in brief:
+        listed["needs"] = brief["needs"]
+    return listed
+
+
+def _with_needs(listed: ListedTool, found: FoundTool) -> ListedTool:
+    if found.needs:
+        listed["needs"] = found.needs
+    return listed
+
+
+def _replace(entry: _Entry, listed: ListedTool) -> int:
+    """Returns the bytes that the reply grows by."""
+    before, entry.listed = entry.listed, listed
+    return _size(listed) - _size(before)
+
+
+def _size(value: object) -> int:
+    return len(compact(value).encode(errors="replace"))

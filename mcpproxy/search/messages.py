@@ -1,0 +1,95 @@
+"""What a gateway asks a searcher, and what it gets back. All of it is plain data, so it can cross to another process.
+
+`dataclasses.asdict` turns a request or an answer into JSON, and `from_json` reads it back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from mcpproxy.core.types import Json, Tool
+from mcpproxy.search.hits import Match, Ranking
+
+
+@dataclass(frozen=True, eq=False)
+class Searchable:
+    """All that one connection may see. It is the same object until any of that changes."""
+
+    tools: Sequence[Tool]
+    about: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each app, weightiest first: the user's description, its own, and its instructions less hidden tools."""
+
+    @cached_property
+    def by_name(self) -> dict[str, Tool]:
+        return {tool.full_name: tool for tool in self.tools}
+
+    def to_json(self) -> Json:
+        return {"tools": [[tool.server, tool.definition] for tool in self.tools], "about": dict(self.about)}
+
+    @classmethod
+    def from_json(cls, data: Json) -> Searchable:
+        return cls([Tool(server, definition) for server, definition in data["tools"]], data["about"])
+
+
+@dataclass(frozen=True)
+class SearchRequest:
+    """One call of select_tools."""
+
+    tasks: list[str]
+    limit: int | None = None
+    app: str | None = None
+    """List only this app's tools."""
+    learn: bool = False
+    """Rank with the lessons that are stored in the user's home."""
+
+    @classmethod
+    def from_json(cls, data: Json) -> SearchRequest:
+        return cls(**data)
+
+
+@dataclass(frozen=True)
+class FoundTool:
+    """A tool to list, by its full name."""
+
+    name: str
+    scores: dict[str, float] = field(default_factory=dict)
+    named: bool = False
+    """The task asked for this tool by its name."""
+    needs: dict[str, list[str]] = field(default_factory=dict)
+    """For each required id that the task lacks, the tools that can supply it, best first."""
+    comes_first: bool = False
+    """It is the sure supplier of an id that the task's first tool needs."""
+
+
+@dataclass(frozen=True)
+class TaskAnswer:
+    """What was found for one task."""
+
+    task: str
+    match: Match
+    tools: list[FoundTool]
+    more: list[str] = field(default_factory=list)
+    """The next candidates after those that are listed."""
+    best: str | None = None
+    """The top tool, even when none is listed."""
+    trimmed: bool = False
+    """No limit was given, so the reply should be as small as is useful."""
+
+
+@dataclass(frozen=True)
+class SearchAnswer:
+    """What was found for each task of a request, in order."""
+
+    ranking: Ranking
+    note: str | None
+    results: list[TaskAnswer]
+
+    @classmethod
+    def from_json(cls, data: Json) -> SearchAnswer:
+        results = [
+            TaskAnswer(**{**result, "tools": [FoundTool(**tool) for tool in result["tools"]]})
+            for result in data["results"]
+        ]
+        return cls(**{**data, "results": results})
