@@ -1,4 +1,4 @@
-"""What the pages look like. Every value is escaped here, and no page has a script or loads anything."""
+"""What the pages look like. No page has a script or loads anything, and every text is escaped."""
 
 from __future__ import annotations
 
@@ -6,47 +6,29 @@ import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 from html import escape
+from pathlib import Path
 
-_STYLE = """
-:root { color-scheme: light dark; --page: #f4f5f7; --card: #fff; --text: #1b1f24; --soft: #57606a; --line: #d0d7de;
-  --accent: #1f5fd1; --bad: #b42318 }
-@media (prefers-color-scheme: dark) { :root { --page: #101317; --card: #1a1f26; --text: #e8ecf1; --soft: #a0aab6;
-  --line: #39424e; --accent: #2f6fe0; --bad: #ff9a90 } }
-* { box-sizing: border-box }
-body { margin: 0; padding: 8vh 1rem 2rem; background: var(--page); color: var(--text);
-  font: 16px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
-main { max-width: 40rem; margin: auto; padding: 1.75rem; background: var(--card); border: 1px solid var(--line);
-  border-radius: 12px }
-header, dt, small { color: var(--soft); font-size: .875rem }
-h1 { margin: .25rem 0 1rem; font-size: 1.4rem; line-height: 1.3 }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: .4rem 1rem; align-items: baseline }
-dd { margin: 0 }
-pre, label { font: .9rem/1.45 ui-monospace, monospace }
-pre { padding: 1rem; background: var(--page); border-radius: 8px; white-space: pre-wrap }
-code { display: inline-block }
-label { display: block; margin: 1rem 0 .35rem }
-input, button { padding: .6rem 1rem; font: inherit; color: inherit; background: var(--card);
-  border: 1px solid var(--line); border-radius: 8px }
-input { width: 100% }
-button { cursor: pointer }
-button.main { color: #fff; background: var(--accent); border-color: var(--accent) }
-.buttons { display: flex; flex-wrap: wrap; gap: .6rem; margin: 1.25rem 0 1rem }
-[role=alert] { color: var(--bad) }
-"""
-_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+LOOK = Path(__file__).with_name("look.css").read_text(encoding="utf-8")
+LOGO = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32" aria-hidden="true">'
+    '<rect width="32" height="32" rx="8" fill="#4150d8"/>'
+    '<path d="M7 16h18M12 16c6 0 4-7 10-7h3M12 16c6 0 4 7 10 7h3" fill="none" stroke="#fff" stroke-width="2.4" '
+    'stroke-linecap="round"/></svg>'
+)
+_STYLE_HASH = base64.b64encode(hashlib.sha256(LOOK.encode()).digest()).decode()
 CONTENT_POLICY = (
     f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 )
 
 
 def notice(title: str, text: str) -> str:
-    return _page(title, f"<p>{escape(text)}</p>")
+    return page(title, f"<p>{escape(text)}</p>")
 
 
-def approval_form(facts: Mapping[str, str], inputs: str) -> str:
-    return _page(
+def approval_form(shown: Mapping[str, str], inputs: str) -> str:
+    return page(
         "Run this tool?",
-        f"""{_facts(facts)}<pre aria-label="Inputs">{escape(inputs)}</pre>
+        f"""{facts(shown)}<pre aria-label="Inputs">{escape(inputs)}</pre>
 <form method="post" class="buttons">
 <button name="answer" value="once" class="main">Approve once</button>
 <button name="answer" value="always">Always approve this tool</button>
@@ -59,12 +41,12 @@ or you run <code>mcpproxy approvals revoke</code>.</small>""",
 
 def secret_form(app: str, names: Sequence[str], problem: str = "") -> str:
     fields = "".join(
-        f'<label for="v{number}">{escape(name)}</label><input id="v{number}" name="{escape(name)}" type="password" '
-        f'autocomplete="off" required{" autofocus" * (number == 0)}>'
+        f'<label>{escape(name)}<input name="{escape(name)}" type="password" '
+        f'autocomplete="off" required{" autofocus" * (number == 0)}></label>'
         for number, name in enumerate(names)
     )
-    alert = f'<p role="alert">{escape(problem)}</p>' if problem else ""
-    return _page(
+    alert = f'<p role="alert" class="problem">{escape(problem)}</p>' if problem else ""
+    return page(
         f"{app} needs {'a secret' if len(names) == 1 else f'{len(names)} secrets'}",
         f"""<p>What you type goes straight into this computer's keyring. It is not sent to the assistant.</p>{alert}
 <form method="post">{fields}<div class="buttons"><button class="main">Save to keyring</button></div></form>
@@ -73,12 +55,14 @@ def secret_form(app: str, names: Sequence[str], problem: str = "") -> str:
     )
 
 
-def _facts(facts: Mapping[str, str]) -> str:
-    return "<dl>" + "".join(f"<dt>{escape(key)}</dt><dd>{escape(text)}</dd>" for key, text in facts.items()) + "</dl>"
+def facts(shown: Mapping[str, str]) -> str:
+    return "<dl>" + "".join(f"<dt>{escape(key)}</dt><dd>{escape(text)}</dd>" for key, text in shown.items()) + "</dl>"
 
 
-def _page(title: str, body: str) -> str:
+def page(title: str, body: str) -> str:
+    """A whole page. `body` is HTML, in which the caller has escaped every text."""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(title)} - mcpproxy</title><style>{_STYLE}</style></head>
-<body><main><header>mcpproxy</header><h1>{escape(title)}</h1>{body}</main></body></html>"""
+<title>{escape(title)} - mcpproxy</title><style>{LOOK}</style></head>
+<body class="single"><header class="brand">{LOGO}mcpproxy</header>
+<main><h1>{escape(title)}</h1>{body}</main></body></html>"""
