@@ -9,10 +9,10 @@ from mcpproxy.admin.rule_edits import known_tools
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.names import SERVER_NAME_RULE, did_you_mean, is_server_name
 from mcpproxy.core.paths import Paths
-from mcpproxy.policy.rules import Rules
+from mcpproxy.policy.rules import Rules, lineage
 from mcpproxy.stores.config.edit import edit_config
 from mcpproxy.stores.config.load import load_config
-from mcpproxy.stores.config.model import ProfileConfig
+from mcpproxy.stores.config.model import Config, ProfileConfig
 
 
 @dataclass(frozen=True)
@@ -21,52 +21,83 @@ class ListedProfile:
 
     profile: ProfileConfig
     tool_count: int
+    apps: list[str] | None
+    """With those that it inherits. None stands for all."""
 
 
 def list_profiles(paths: Paths) -> list[ListedProfile]:
     config = load_config(paths.config)
     tools = known_tools(paths, list(config.servers.values()))
     return [
-        ListedProfile(profile, sum(map(Rules(config, name).allows, tools))) for name, profile in config.profiles.items()
+        ListedProfile(profile, sum(map(Rules(config, name).allows, tools)), _apps(config, name))
+        for name, profile in config.profiles.items()
     ]
 
 
 def create(
-    paths: Paths, name: str, apps: Sequence[str], read_only: bool = False, description: str | None = None
+    paths: Paths,
+    name: str,
+    apps: Sequence[str],
+    read_only: bool = False,
+    description: str | None = None,
+    extends: str | None = None,
 ) -> None:
-    """Make a profile of these apps, or with none of all."""
+    """Make a profile of these apps and those of the profile that it extends, or with neither of all."""
     if not is_server_name(name):
         raise ConfigError(f"'{name}' cannot name a profile: use {SERVER_NAME_RULE}.")
     with edit_config(paths.config) as editor:
         if name in editor.config.profiles:
             raise ConfigError(f"There is a profile '{name}' already. To add apps: mcpproxy profile add {name} APP")
-        servers = list(dict.fromkeys(editor.config.server(app).name for app in apps))
-        values = {"servers": servers or None, "deny": ["@writes"] if read_only else None, "description": description}
+        values = {
+            "extends": extends and editor.config.profile(extends).name,
+            "servers": list(dict.fromkeys(editor.config.server(app).name for app in apps)) or None,
+            "deny": ["@writes"] if read_only else None,
+            "description": description,
+        }
         editor.add("profiles", name, values)
+
+
+def extend(paths: Paths, name: str, parent: str | None, keep_apps: bool = False) -> Sequence[str] | None:
+    """Make a profile follow another, or with None stand alone. Returns its apps afterwards."""
+    with edit_config(paths.config) as editor:
+        config = editor.config
+        profile, present = config.profile(name), list(Rules(config, name).servers)
+        if parent is not None and profile in lineage(config, parent):
+            raise ConfigError(f"{name} cannot extend {parent}: they would extend each other in a circle.")
+        editor.set("profiles", name, "extends", parent)
+        # A profile that stands alone and names no apps has all of them.
+        if keep_apps or (parent is None and profile.extends):
+            inherited = list(Rules(config, parent).servers) if parent else []
+            editor.set("profiles", name, "servers", [app for app in present if app not in inherited])
+            editor.set("profiles", name, "without", [app for app in inherited if app not in present] or None)
+    return _apps(load_config(paths.config), name)
 
 
 def add_apps(paths: Paths, name: str, apps: Sequence[str]) -> Sequence[str] | None:
     """Returns the profile's apps afterwards, or None if it has all."""
     with edit_config(paths.config) as editor:
-        servers = editor.config.profile(name).servers
+        profile = editor.config.profile(name)
         added = [editor.config.server(app).name for app in apps]
-        if servers is not None:
-            servers = tuple(dict.fromkeys([*servers, *added]))
-            editor.set("profiles", name, "servers", servers)
-    return servers
+        if profile.servers is not None or profile.extends:
+            editor.set("profiles", name, "servers", list(dict.fromkeys([*(profile.servers or ()), *added])))
+        editor.set("profiles", name, "without", [app for app in profile.without if app not in added] or None)
+    return _apps(load_config(paths.config), name)
 
 
-def remove_apps(paths: Paths, name: str, apps: Sequence[str]) -> Sequence[str]:
+def remove_apps(paths: Paths, name: str, apps: Sequence[str]) -> Sequence[str] | None:
     """Returns the profile's apps afterwards."""
     with edit_config(paths.config) as editor:
-        listed = editor.config.profile(name).servers
-        present = tuple(editor.config.servers) if listed is None else listed
+        config = editor.config
+        profile = config.profile(name)
+        inherited = list(Rules(config, profile.extends).servers) if profile.extends else []
+        own = list(config.servers) if profile.servers is None and not profile.extends else profile.servers or ()
         for app in apps:
-            if app not in present:
-                raise ConfigError(f"The profile {name} has no app '{app}'.{did_you_mean(app, present)}")
-        left = [server for server in present if server not in apps]
-        editor.set("profiles", name, "servers", left)
-    return left
+            if app not in (*own, *inherited):
+                raise ConfigError(f"The profile {name} has no app '{app}'.{did_you_mean(app, [*own, *inherited])}")
+        editor.set("profiles", name, "servers", [app for app in own if app not in apps])
+        left_out = [*profile.without, *(app for app in apps if app in inherited)]
+        editor.set("profiles", name, "without", list(dict.fromkeys(left_out)) or None)
+    return _apps(load_config(paths.config), name)
 
 
 def delete(paths: Paths, name: str, force: bool = False) -> None:
@@ -74,4 +105,17 @@ def delete(paths: Paths, name: str, force: bool = False) -> None:
     with edit_config(paths.config) as editor:
         if (client := editor.config.profile(name).client) and not force:
             raise ConfigError(f"{client} uses the profile {name}. Run mcpproxy setup --undo first, or add --force.")
+        if heirs := [other.name for other in editor.config.profiles.values() if other.extends == name]:
+            raise ConfigError(
+                f"{name} is extended by {', '.join(heirs)}. First run: mcpproxy profile extend {heirs[0]} --none"
+            )
         editor.remove("profiles", name)
+
+
+def _apps(config: Config, name: str) -> list[str] | None:
+    chain = lineage(config, name)
+    if chain[0].servers is None and not any(profile.without for profile in chain):
+        return None
+    if len(chain) == 1 and not chain[0].without:
+        return list(chain[0].servers or ())
+    return list(Rules(config, name).servers)

@@ -3,33 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.names import did_you_mean
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Tool
-from mcpproxy.policy.rules import Rules, matches
+from mcpproxy.policy.patterns import is_content_pattern, matches
+from mcpproxy.policy.rules import Rules, lineage
 from mcpproxy.stores.catalogs import CatalogStore
 from mcpproxy.stores.config.edit import ConfigEditor, edit_config
 from mcpproxy.stores.config.load import load_config
-from mcpproxy.stores.config.model import MARKS, Config, ProfileConfig, ServerConfig
+from mcpproxy.stores.config.model import MARKS, Config, GatewayConfig, ProfileConfig, ServerConfig
 
-KINDS = ("allow", "deny", "confirm")
+KINDS = ("allow", "deny", "confirm", "auto_approve", "expose")
+# Without one of these lists every tool passes, so an empty one is not the same as none.
+_PASS_LISTS = ("allow", "auto_approve")
+_NO_SUCH_LIST = {
+    "allow": "An allow list belongs to an app or a profile. For all servers, use deny.",
+    "expose": "Tools are exposed by their full names, such as {name}__TOOL, with --profile P or --all-servers.",
+}
 
 
 @dataclass(frozen=True)
 class RuleOwner:
-    """Whose lists are meant: one app's, or one profile's."""
+    """Whose lists are meant: one app's, one profile's, or the gateway's, which hold for all servers."""
 
-    scope: Literal["app", "profile"]
-    name: str
+    scope: Literal["app", "profile", "gateway"]
+    name: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name or "The gateway"
+
+    def table(self, config: Config) -> GatewayConfig | ServerConfig | ProfileConfig:
+        if self.scope == "gateway":
+            return config.gateway
+        return config.server(self.name) if self.scope == "app" else config.profile(self.name)
+
+    def write(self, editor: ConfigEditor, kind: str, patterns: Sequence[str] | None) -> None:
+        if self.scope == "gateway":
+            editor.set_gateway(kind, patterns)
+        else:
+            editor.set("servers" if self.scope == "app" else "profiles", self.name, kind, patterns)
 
 
 @dataclass(frozen=True)
 class ListedRule:
-    """One pattern, with the known tools that it matches. An empty allow list has no pattern."""
+    """One pattern, with the known tools that it matches. A list that is there and empty has no pattern."""
 
     scope: str
     name: str
@@ -37,7 +59,7 @@ class ListedRule:
     pattern: str | None
     matches: list[str]
     hint: str = ""
-    """Suggests a name when the pattern matches nothing."""
+    """What to tell the person when the pattern matches no tool."""
 
 
 @dataclass(frozen=True)
@@ -50,18 +72,31 @@ class RuleEdit:
     asking: int
     emptied: bool = False
     """The list is now there and empty, which matches nothing."""
+    note: str = ""
+    """An effect that the person may not expect."""
+    unreached: list[str] = field(default_factory=list)
+    """The profiles that an earlier `setup` copied from this one, and that the edit therefore does not reach."""
+
+
+def owners(config: Config) -> list[RuleOwner]:
+    apps = [RuleOwner("app", name) for name in config.servers]
+    return [RuleOwner("gateway"), *apps, *(RuleOwner("profile", name) for name in config.profiles)]
+
+
+def written(config: Config, owner: RuleOwner) -> list[tuple[str, str | None]]:
+    """Each of the owner's rules as its kind and pattern."""
+    lists = {kind: getattr(owner.table(config), kind, None) for kind in KINDS}
+    empty = [(kind, None) for kind in _PASS_LISTS if lists[kind] == ()]
+    return [*empty, *((kind, pattern) for kind in KINDS for pattern in lists[kind] or ())]
 
 
 def list_rules(paths: Paths) -> list[ListedRule]:
     config = load_config(paths.config)
-    owners = [RuleOwner("app", name) for name in config.servers]
-    owners += [RuleOwner("profile", name) for name in config.profiles]
     rows = []
-    for owner in owners:
-        lists = _Lists(paths, config, owner)
-        if lists.table.allow == ():
-            rows.append(ListedRule(owner.scope, owner.name, "allow", None, []))
-        rows += [lists.describe(kind, pattern) for kind in KINDS for pattern in lists.patterns(kind)]
+    for owner in owners(config):
+        if rules := written(config, owner):
+            lists = _Lists(paths, config, owner)
+            rows += [lists.describe(kind, pattern) for kind, pattern in rules]
     return rows
 
 
@@ -69,8 +104,11 @@ def add_patterns(paths: Paths, owner: RuleOwner, kind: str, given: Sequence[str]
     with edit_config(paths.config) as editor:
         lists = _Lists(paths, editor.config, owner)
         patterns = [lists.spelt(pattern) for pattern in given]
-        lists.write(editor, kind, list(dict.fromkeys([*lists.patterns(kind), *patterns])))
-    return _outcome(paths, lists, [lists.describe(kind, pattern) for pattern in patterns])
+        owner.write(editor, kind, list(dict.fromkeys([*lists.patterns(kind), *patterns])))
+    added = [lists.describe(kind, pattern) for pattern in patterns]
+    note = _first_list_note(editor.config, owner) if kind == "auto_approve" else ""
+    unreached = [p.name for p in copies(editor.config, owner) if not set(patterns) <= set(getattr(p, kind) or ())]
+    return RuleEdit(added, *_counts(paths, lists), note=note, unreached=unreached)
 
 
 def remove_patterns(paths: Paths, owner: RuleOwner, kind: str, given: Sequence[str] | None) -> RuleEdit:
@@ -82,12 +120,27 @@ def remove_patterns(paths: Paths, owner: RuleOwner, kind: str, given: Sequence[s
         for pattern in gone:
             if pattern not in present:
                 hint = did_you_mean(pattern, present)
-                raise ConfigError(f"{owner.name} has no {kind} rule '{pattern}'.{hint} See: mcpproxy rules")
+                raise ConfigError(f"{owner.title} has no {kind} rule '{pattern}'.{hint} See: mcpproxy rules")
         left = [pattern for pattern in present if pattern not in gone]
-        # With no list at all everything is allowed, which taking one pattern away must not bring about.
-        emptied = kind == "allow" and given is not None and not left
-        lists.write(editor, kind, left if left or emptied else None)
-    return _outcome(paths, lists, [], emptied)
+        # With no list at all every tool passes, which taking one pattern away must not bring about.
+        adds_to_parent = kind == "auto_approve" and getattr(owner.table(editor.config), "extends", None)
+        emptied = kind in _PASS_LISTS and given is not None and not left and not adds_to_parent
+        owner.write(editor, kind, left if left or emptied else None)
+    unreached = [p.name for p in copies(editor.config, owner) if set(gone) & set(getattr(p, kind) or ())]
+    return RuleEdit([], *_counts(paths, lists), emptied=emptied, unreached=unreached)
+
+
+def copies(config: Config, owner: RuleOwner) -> list[ProfileConfig]:
+    """The project profiles that `setup` once made by copying this client's profile, and named after it."""
+    if owner.scope != "profile" or not (parent := config.profile(owner.name)).client:
+        return []
+    return [
+        profile
+        for name, profile in config.profiles.items()
+        if profile.client == parent.client == parent.name
+        and name.startswith(f"{parent.name}-")
+        and parent not in lineage(config, name)
+    ]
 
 
 def known_tools(paths: Paths, servers: Sequence[ServerConfig]) -> list[Tool]:
@@ -100,24 +153,27 @@ class _Lists:
 
     def __init__(self, paths: Paths, config: Config, owner: RuleOwner) -> None:
         self.owner = owner
-        self.table: ServerConfig | ProfileConfig
+        self._table = owner.table(config)
         if owner.scope == "app":
-            self.table = server = config.server(owner.name)
-            self.tools = {tool.name: tool for tool in known_tools(paths, [server])}
+            self.tools = {tool.name: tool for tool in known_tools(paths, [config.server(owner.name)])}
         else:
-            self.table = config.profile(owner.name)
-            servers = list(Rules(config, owner.name).servers.values())
+            servers = list(Rules(config, owner.name or None).servers.values())
             self.tools = {tool.full_name: tool for tool in known_tools(paths, servers)}
 
     def patterns(self, kind: str) -> tuple[str, ...]:
-        return getattr(self.table, kind) or ()
+        if not hasattr(self._table, kind):
+            raise ConfigError(_NO_SUCH_LIST[kind].format(name=self.owner.name))
+        return getattr(self._table, kind) or ()
 
     def matching(self, pattern: str) -> list[str]:
         return [name for name, tool in self.tools.items() if matches([pattern], name, tool)]
 
-    def describe(self, kind: str, pattern: str) -> ListedRule:
-        found = self.matching(pattern)
-        hint = "" if found or pattern in MARKS else did_you_mean(pattern, self.tools)
+    def describe(self, kind: str, pattern: str | None) -> ListedRule:
+        found, hint = self.matching(pattern) if pattern else [], ""
+        if pattern and is_content_pattern(pattern):
+            hint = " It covers resources or prompts."
+        elif pattern and not found and pattern not in MARKS:
+            hint = did_you_mean(pattern, self.tools)
         return ListedRule(self.owner.scope, self.owner.name, kind, pattern, found, hint)
 
     def spelt(self, pattern: str) -> str:
@@ -126,11 +182,19 @@ class _Lists:
             return pattern.removeprefix(f"{self.owner.name}__")
         return pattern
 
-    def write(self, editor: ConfigEditor, kind: str, patterns: Sequence[str] | None) -> None:
-        editor.set("servers" if self.owner.scope == "app" else "profiles", self.owner.name, kind, patterns)
+
+def _first_list_note(before: Config, owner: RuleOwner) -> str:
+    """What a new `auto_approve` entry does where there was no such list."""
+    oldest = lineage(before, owner.name)[0] if owner.scope == "profile" else owner.table(before)
+    if oldest.auto_approve is not None:
+        return ""
+    if isinstance(oldest, ProfileConfig) and oldest.name != owner.name:
+        return f"It has no effect while {oldest.name}, which {owner.name} extends, has no auto_approve list."
+    return "From now on, every tool outside this list asks."
 
 
-def _outcome(paths: Paths, lists: _Lists, added: list[ListedRule], emptied: bool = False) -> RuleEdit:
+def _counts(paths: Paths, lists: _Lists) -> tuple[int, int, int]:
+    """How many of the owner's tools are known, are offered, and ask."""
     now = Rules(load_config(paths.config), lists.owner.name if lists.owner.scope == "profile" else None)
     offered = [tool for tool in lists.tools.values() if now.allows(tool)]
-    return RuleEdit(added, len(lists.tools), len(offered), sum(map(now.needs_approval, offered)), emptied)
+    return len(lists.tools), len(offered), sum(map(now.needs_approval, offered))

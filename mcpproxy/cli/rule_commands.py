@@ -12,8 +12,12 @@ from mcpproxy.admin.rule_edits import KINDS, RuleEdit, RuleOwner
 from mcpproxy.cli.output import echo, json_option, print_json, table
 from mcpproxy.core.paths import Paths
 from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.config.model import ProfileConfig
 
 SHOWN_NAMES = 8
+_gateway_option = click.option(
+    "--all-servers", is_flag=True, help="Edit the rules for every server and profile, over full names; give no APP."
+)
 _profile_option = click.option(
     "--profile", metavar="P", help="Edit this profile's rules, over full names; give no APP."
 )
@@ -25,12 +29,14 @@ _profile_option = click.option(
 def rules(ctx: click.Context, as_json: bool) -> None:
     """Choose which tools are offered, and which need approval.
 
-    A pattern is a glob over tool names, @writes or @destructive. Quote it, so that the shell leaves it alone.
+    A pattern is a glob over tool names, @reads, @writes or @destructive. Quote it, so that the shell leaves it alone.
 
     \b
     mcpproxy rules deny github 'delete_*'
     mcpproxy rules confirm github @writes
     mcpproxy rules deny --profile review 'github__merge_*'
+    mcpproxy rules deny --all-servers '*__drop_*'
+    mcpproxy rules auto-approve notes @reads 'append_*'
     """
     if ctx.invoked_subcommand is None:
         ctx.invoke(list_rules, as_json=as_json)
@@ -52,48 +58,58 @@ def list_rules(as_json: bool) -> None:
 
 
 def _adder(kind: str, summary: str) -> None:
-    @rules.command(kind, help=summary)
+    @rules.command(kind.replace("_", "-"), help=summary)
     @click.argument("words", metavar="APP PATTERN...", nargs=-1)
     @_profile_option
-    def add(words: tuple[str, ...], profile: str | None) -> None:
+    @_gateway_option
+    def add(words: tuple[str, ...], profile: str | None, all_servers: bool) -> None:
         paths = Paths.find()
-        owner, given = _read_words(paths, words, profile)
+        owner, given = _read_words(paths, words, profile, all_servers)
         if not given or not all(given):
             raise click.UsageError("Give at least one pattern, such as 'delete_*' or @writes.")
-        _report(owner, operations.add_patterns(paths, owner, kind, given))
+        _report(owner, kind, operations.add_patterns(paths, owner, kind, given))
 
 
 _adder("allow", "Offer only the tools that an allow pattern matches.")
 _adder("deny", "Hide tools. Deny beats allow.")
 _adder("confirm", "Ask for approval before tools run.")
+_adder("auto_approve", "Let tools run unasked, and make every other tool ask. Confirm beats it.")
+_adder("expose", "List tools beside the proxy's three, whole. Give --profile or --all-servers.")
 
 
 @rules.command("remove")
-@click.argument("kind", type=click.Choice(KINDS))
+@click.argument("kind", type=click.Choice([*(kind.replace("_", "-") for kind in KINDS), "auto_approve"]))
 @click.argument("words", metavar="APP [PATTERN]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Remove the whole list.")
 @_profile_option
-def remove_rule(kind: str, words: tuple[str, ...], everything: bool, profile: str | None) -> None:
+@_gateway_option
+def remove_rule(kind: str, words: tuple[str, ...], everything: bool, profile: str | None, all_servers: bool) -> None:
     """Remove patterns from a list."""
     paths = Paths.find()
-    owner, given = _read_words(paths, words, profile)
+    owner, given = _read_words(paths, words, profile, all_servers)
     if bool(given) == everything:
         raise click.UsageError("Give the patterns to remove, or --all.")
-    _report(owner, operations.remove_patterns(paths, owner, kind, None if everything else given))
+    kind = kind.replace("-", "_")
+    _report(owner, kind, operations.remove_patterns(paths, owner, kind, None if everything else given))
 
 
-def _read_words(paths: Paths, words: Sequence[str], profile: str | None) -> tuple[RuleOwner, Sequence[str]]:
+def _read_words(
+    paths: Paths, words: Sequence[str], profile: str | None, all_servers: bool
+) -> tuple[RuleOwner, Sequence[str]]:
     config = load_config(paths.config)
-    if profile is not None:
+    if profile is not None and all_servers:
+        raise click.UsageError("Give --profile or --all-servers, and not both.")
+    if profile is not None or all_servers:
         if words and words[0] in config.servers:
-            raise click.UsageError(f"With --profile, give no app: write '{words[0]}__PATTERN'.")
-        return RuleOwner("profile", config.profile(profile).name), words
+            flag = "--all-servers" if all_servers else "--profile"
+            raise click.UsageError(f"With {flag}, give no app: write '{words[0]}__PATTERN'.")
+        return RuleOwner("gateway") if profile is None else RuleOwner("profile", config.profile(profile).name), words
     if not words:
-        raise click.UsageError("Give an app, or --profile P.")
+        raise click.UsageError("Give an app, or --profile P, or --all-servers.")
     return RuleOwner("app", config.server(words[0]).name), words[1:]
 
 
-def _report(owner: RuleOwner, edit: RuleEdit) -> None:
+def _report(owner: RuleOwner, kind: str, edit: RuleEdit) -> None:
     for added in edit.added:
         if added.matches:
             echo(f"{added.rule} '{added.pattern}' matches {_some(added.matches)}.")
@@ -101,12 +117,21 @@ def _report(owner: RuleOwner, edit: RuleEdit) -> None:
             echo(f"{added.rule} '{added.pattern}' is saved, but matches no tool now.{added.hint}", color="yellow")
         else:
             echo(f"{added.rule} '{added.pattern}' is saved.")
-    if edit.emptied:
+    if edit.emptied and kind == "auto_approve":
+        echo("The auto_approve list is now empty, so every tool asks. To drop the list, repeat this with --all.")
+    elif edit.emptied:
         echo("The allow list is now empty, which allows nothing. To allow everything, repeat this with --all.")
+    if edit.note:
+        echo(edit.note, color="yellow")
     if edit.known:
-        echo(f"{owner.name} now offers {edit.offered} of {edit.known} tools, {edit.asking} with approval.")
+        echo(f"{owner.title} now offers {edit.offered} of {edit.known} tools, {edit.asking} with approval.")
     else:
-        echo(f"No tools of {owner.name} are known yet. To list them: mcpproxy index")
+        echo(f"No tools of {owner.name or 'any app'} are known yet. To list them: mcpproxy index")
+    if edit.unreached:
+        echo(f"This does not reach the copies of {owner.name}: {', '.join(edit.unreached)}.", color="yellow")
+        echo(f"Repeat it with --profile for each, or let a copy follow {owner.name} from now on:")
+        for name in edit.unreached:
+            echo(f"  mcpproxy profile extend {name} {owner.name} --keep-apps")
 
 
 def _some(names: Sequence[str]) -> str:
@@ -127,11 +152,11 @@ def profile(ctx: click.Context, as_json: bool) -> None:
 @json_option
 def list_profiles(as_json: bool) -> None:
     """List the profiles, with their apps and how many tools their rules allow."""
-    rows = [{**vars(row.profile), "tool_count": row.tool_count} for row in profiles.list_profiles(Paths.find())]
+    rows = profiles.list_profiles(Paths.find())
     if as_json:
-        print_json({"profiles": rows})
+        print_json({"profiles": [{**vars(row.profile), "tool_count": row.tool_count} for row in rows]})
     elif rows:
-        cells = [(row["name"], _apps(row["servers"]), row["tool_count"], row["description"]) for row in rows]
+        cells = [(row.profile.name, _apps(row.apps), row.tool_count, _about(row.profile)) for row in rows]
         table(("PROFILE", "APPS", "TOOLS", "ABOUT"), cells)
     else:
         echo("There are no profiles. Make one with: mcpproxy profile create NAME [APP]...")
@@ -142,10 +167,24 @@ def list_profiles(as_json: bool) -> None:
 @click.argument("apps", metavar="[APP]...", nargs=-1)
 @click.option("--read-only", is_flag=True, help="Offer only the tools that say they change nothing.")
 @click.option("--description", metavar="TEXT", help="A note on what it is for.")
-def create(name: str, apps: tuple[str, ...], read_only: bool, description: str | None) -> None:
+@click.option("--extends", metavar="P", help="Start from this profile's apps and rules, and follow its changes.")
+def create(name: str, apps: tuple[str, ...], read_only: bool, description: str | None, extends: str | None) -> None:
     """Make a profile of these apps, or of all."""
-    profiles.create(Paths.find(), name, apps, read_only, description)
+    profiles.create(Paths.find(), name, apps, read_only, description, extends)
     echo(f"Made the profile {name}. A client uses it with: mcpproxy serve --profile {name}")
+
+
+@profile.command()
+@click.argument("name")
+@click.argument("parent", required=False)
+@click.option("--keep-apps", is_flag=True, help="Leave out the parent's apps that it does not have now.")
+@click.option("--none", "alone", is_flag=True, help="Stop following. It keeps the apps, and loses the parent's rules.")
+def extend(name: str, parent: str | None, keep_apps: bool, alone: bool) -> None:
+    """Give a profile the apps and rules of another, as they are at any time."""
+    if (parent is None) != alone:
+        raise click.UsageError("Give the profile to extend, or --none.")
+    apps = profiles.extend(Paths.find(), name, parent, keep_apps)
+    echo(f"{name} now extends {parent or 'no profile'}. Its apps: {_apps(apps)}.")
 
 
 @profile.command("add")
@@ -177,3 +216,7 @@ def delete(name: str, force: bool) -> None:
 
 def _apps(servers: Sequence[str] | None) -> str:
     return "all" if servers is None else ", ".join(servers) or "none"
+
+
+def _about(profile: ProfileConfig) -> str:
+    return f"{profile.description} (extends {profile.extends})" if profile.extends else profile.description
