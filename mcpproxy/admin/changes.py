@@ -10,6 +10,7 @@ from mcpproxy.core.names import did_you_mean
 from mcpproxy.core.paths import Paths
 from mcpproxy.stores.catalogs import CatalogStore
 from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.config.model import Config
 from mcpproxy.stores.pins import Pins, ToolChange
 
 
@@ -24,13 +25,21 @@ class ListedChange:
 
 def list_changes(paths: Paths, app: str | None = None) -> list[ListedChange]:
     config, pins = load_config(paths.config), Pins(paths)
-    found = []
-    for server in [config.server(app)] if app else config.servers.values():
+    chosen = {app: config.server(app)} if app else config.servers
+    for server in chosen.values():
         # `setup` and `login` cache catalogs that no proxy has compared yet.
         if catalog := CatalogStore(paths).load(server):
             pins.observe(server.name, catalog.tools)
-        found += [ListedChange(server.name, change, server.hold_changed_tools) for change in pins.changes(server.name)]
-    return found
+    return recorded(paths, Config(servers=chosen))
+
+
+def recorded(paths: Paths, config: Config) -> list[ListedChange]:
+    """The changes that have been noticed so far. Unlike `list_changes`, this writes nothing."""
+    return [
+        ListedChange(name, change, server.hold_changed_tools)
+        for name, server in config.servers.items()
+        for change in Pins(paths).changes(name)
+    ]
 
 
 def choose(paths: Paths, app: str, tools: Sequence[str]) -> list[ListedChange]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mcpproxy.admin.staged_secrets import reference
 from mcpproxy.clients import pasted
@@ -16,6 +17,8 @@ from mcpproxy.clients.variables import Dialect
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.names import server_name_from
 from mcpproxy.core.types import Json
+from mcpproxy.stores.config.expand import escape
+from mcpproxy.stores.config.placeholders import placeholders_in
 from mcpproxy.stores.secrets import check_value
 
 
@@ -43,6 +46,7 @@ class NewServer:
     description: str | None = None
     client_id: str | None = None
     timeout: float | None = None
+    shared: bool = False
 
 
 def tables_for(new: NewServer, here: Path) -> dict[str, Json]:
@@ -55,6 +59,41 @@ def tables_for(new: NewServer, here: Path) -> dict[str, Json]:
             raise ConfigError(f"Two servers would both be named '{server}'. Rename one.")
         tables[server] = _with_options(table, new, here)
     return tables
+
+
+def workspace_warning(new: NewServer, here: Path) -> str | None:
+    """A warning if `${workspaceFolder}` would hand the server the whole home folder, or more."""
+    pasted_text = " ".join([new.snippet or "", *new.command])
+    if re.search(r"\$\{workspace(Folder|Root)\}", pasted_text) and Path.home().resolve().is_relative_to(here.resolve()):
+        return (
+            f"${{workspaceFolder}} stands for {here} here, so the server can reach your whole home folder. "
+            "Add it from a project's folder, or write that folder in its place."
+        )
+    return None
+
+
+def placeholders(table: Json) -> list[str]:
+    """The words in a server's settings that look like a template's, left for the person to replace."""
+    texts = [table.get("command", ""), table.get("url", ""), table.get("cwd", ""), *table.get("args", ())]
+    texts += [*table.get("env", {}).values(), *table.get("headers", {}).values()]
+    return list(dict.fromkeys(word for text in texts for word in placeholders_in(str(text))))
+
+
+def replace_texts(value: Any, replacements: Mapping[str, str]) -> Any:
+    """Settings with each of these texts replaced, in all their values."""
+    if isinstance(value, dict):
+        return {key: replace_texts(item, replacements) for key, item in value.items()}
+    if isinstance(value, list):
+        return [replace_texts(item, replacements) for item in value]
+    if not isinstance(value, str) or not replacements:
+        return value
+    longest_first = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
+    return re.sub(longest_first, lambda match: replacements[match[0]], value)
+
+
+def fill_in(table: Json, values: Mapping[str, str]) -> Json:
+    """The table with the person's values in place of these placeholders."""
+    return dict(replace_texts(table, {word: escape(value) for word, value in values.items()}))
 
 
 def refer_to_secrets(server: str, table: Json, values: Mapping[str, str]) -> dict[str, str]:
@@ -102,18 +141,19 @@ def _with_options(table: Json, new: NewServer, here: Path) -> Json:
     if new.env if remote else new.headers:
         raise BadOptions("-e is for a command, and -H for a URL.")
     extra = {
-        "env": table.get("env", {}) | _pairs(new.env, "=", "-e KEY=VALUE"),
-        "headers": table.get("headers", {}) | _pairs(new.headers, ":", '-H "KEY: VALUE"'),
+        "env": table.get("env", {}) | pairs(new.env, "=", "-e KEY=VALUE"),
+        "headers": table.get("headers", {}) | pairs(new.headers, ":", '-H "KEY: VALUE"'),
         "transport": remote and new.transport,
         "cwd": new.cwd and str(here / new.cwd),
         "description": new.description,
         "oauth": new.client_id and table.get("oauth", {}) | {"client_id": new.client_id},
         "start_timeout_seconds": new.timeout,
+        "shared": new.shared,
     }
     return pasted.anchored(table | {key: value for key, value in extra.items() if value}, here)
 
 
-def _pairs(texts: Sequence[str], separator: str, form: str) -> dict[str, str]:
+def pairs(texts: Sequence[str], separator: str, form: str) -> dict[str, str]:
     parts = [text.partition(separator) for text in texts]
     if not all(key.strip() and found for key, found, _ in parts):
         raise BadOptions(f"Write it as {form}.")

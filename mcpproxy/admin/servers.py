@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from mcpproxy.admin import staged_secrets
+from mcpproxy.admin.new_server import placeholders
+from mcpproxy.admin.secret_uses import users_by_secret
 from mcpproxy.core.errors import ConfigError, KeyringUnavailable, MissingSecret, NeedsAuthorization, ProxyError
+from mcpproxy.core.files import locked
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json
 from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
-from mcpproxy.stores.config.edit import edit_config
-from mcpproxy.stores.config.expand import secret_names
+from mcpproxy.stores.config.edit import ConfigEditor, edit_config
+from mcpproxy.stores.config.expand import escape, secret_names
 from mcpproxy.stores.config.load import load_config, server_from
 from mcpproxy.stores.config.model import Config, ProfileConfig, ServerConfig
+from mcpproxy.stores.config.placeholders import placeholders_in
 from mcpproxy.stores.pins import Pins
 from mcpproxy.stores.secrets import Secrets
 
 
 @dataclass
 class Added:
-    """What adding a server came to."""
+    """A server that was saved, and what the person should know about it."""
 
     name: str
     catalog: Catalog | None = None
@@ -44,50 +50,98 @@ def add(
     paths: Paths, name: str, table: Json, given: Mapping[str, str], profiles: Sequence[str] = (), check: bool = True
 ) -> Added:
     """Start a server, then save it. `given` are the secrets that `table` refers to. A failure changes nothing."""
-    config, secrets, added = load_config(paths.config), Secrets(paths), Added(name)
+    config, added = load_config(paths.config), Added(name)
     check_new(config, name, profiles)
     server_from(name, table)
-    hidden, found = staged_secrets.extract(name, table)
-    if found:
-        try:
-            secrets.check()
-        except KeyringUnavailable as error:
-            # The person typed these in clear, and did not ask for the keyring.
-            keys = ", ".join(secret.partition("/")[2] for secret in found)
-            added.notes.append(f"{keys} looks secret, and is saved in clear in {paths.config}. {error.message}")
-            hidden, found = table, {}
-    server = server_from(name, hidden, config.gateway)
-    for other in config.servers.values():
-        for secret, value in {**found, **given}.items():
-            if secret in secret_names(other) and secrets.get(secret) not in (None, value):
-                raise ConfigError(f"'{other.name}' uses the secret {secret}, with another value. Pick another name.")
-    staged = staged_secrets.Staged(secrets)
-    try:
-        for secret, value in {**found, **given}.items():
-            staged.set(secret, value)
-            added.secrets.append(secret)
+    hidden, found, added.notes = hide_secrets(paths, name, table)
+    server, values = server_from(name, hidden, config.gateway), {**found, **given}
+    if words := placeholders(hidden):
+        added.notes.append(f"{', '.join(words)} looks like a template's placeholder, and is saved as it is.")
+
+    with staging(paths) as staged:
+
+        def store_secrets(now: Config) -> None:
+            check_new(now, name, profiles)
+            users = users_by_secret(now)
+            for secret, value in values.items():
+                if secret in users and Secrets(paths).get(secret) not in (None, value):
+                    user = users[secret][0]
+                    raise ConfigError(f"'{user}' uses the secret {secret}, with another value. Pick another name.")
+                staged.set(secret, value)
+
         if check and server.enabled:
-            _start(paths, server, added)
+            with locked(paths.config):
+                store_secrets(load_config(paths.config))
+            try:
+                _start(paths, server, added)
+            except ProxyError as error:
+                hint = f"\n{', '.join(words)} looks like a template's placeholder. Put your own value there."
+                raise ProxyError(error.message + hint * bool(words), **error.extra) from error
         with edit_config(paths.config) as editor:
-            check_new(editor.config, name, profiles)
+            # Again, because another command for the same name may have replaced or taken back a secret meanwhile.
+            store_secrets(editor.config)
             editor.add("servers", name, hidden)
             for profile in _joined(editor.config, profiles):
-                added.profiles.append(profile.name)
-                if profile.servers is not None and name not in profile.servers:
-                    editor.set("profiles", profile.name, "servers", [*profile.servers, name])
-                if profile.allow is None:
-                    continue
-                # Setup writes such a list to limit one server. A list with marks or wide globs is the person's own.
-                if profile.client and all(re.match(r"[\w-]+__", rule) for rule in profile.allow):
-                    editor.set("profiles", profile.name, "allow", [*profile.allow, f"{name}__*"])
-                else:
-                    added.notes.append(f"The profile {profile.name} offers only what its `allow` list matches.")
-    except BaseException:
-        staged.roll_back()
-        raise
+                _join(editor, profile, added)
+    added.secrets = list(values)
     if added.catalog:
         Pins(paths).pin(name, added.catalog.tools)
     return added
+
+
+def hide_secrets(
+    paths: Paths, name: str, table: Json, taken: Container[str] = ()
+) -> tuple[Json, dict[str, str], list[str]]:
+    """The table with references for its secrets, those secrets under names that are not `taken`, and notes."""
+    found: dict[str, str] = {}
+
+    def keep(key: str, value: str) -> str:
+        # A placeholder that became a secret would be masked wherever a result has those words.
+        if placeholders_in(value) == [value]:
+            return escape(value)
+        wanted = staged_secrets.secret_name(name, key)
+        secret = staged_secrets.free_name(wanted, lambda other: other in taken or found.get(other, value) != value)
+        found[secret] = value
+        return staged_secrets.reference(secret)
+
+    hidden = staged_secrets.hide(table, keep)
+    try:
+        if found:
+            Secrets(paths).check()
+    except KeyringUnavailable as error:
+        # The person typed these in clear, and did not ask for the keyring.
+        keys = ", ".join(secret.partition("/")[2] for secret in found)
+        return table, {}, [f"{keys} looks secret, and is saved in clear in {paths.config}. {error.message}"]
+    return hidden, found, []
+
+
+@contextmanager
+def staging(paths: Paths) -> Iterator[staged_secrets.Staged]:
+    """Writes to the keyring that a failure takes back, except for secrets that a server added meanwhile uses."""
+    staged = staged_secrets.Staged(Secrets(paths))
+    before = users_by_secret(load_config(paths.config))
+    try:
+        yield staged
+    except BaseException:
+        # With no config to read, nobody can tell what is in use, and a spare secret does less harm than a lost one.
+        with suppress(ProxyError), locked(paths.config):
+            staged.roll_back(keep=users_by_secret(load_config(paths.config)).keys() - before)
+        raise
+
+
+def _join(editor: ConfigEditor, profile: ProfileConfig, added: Added) -> None:
+    added.profiles.append(profile.name)
+    # A profile that extends another and names no servers has only its parent's.
+    listed = () if profile.servers is None and profile.extends else profile.servers
+    if listed is not None and added.name not in listed:
+        editor.set("profiles", profile.name, "servers", [*listed, added.name])
+    if profile.allow is None:
+        return
+    # Setup writes such a list to limit one server. A list with marks or wide globs is the person's own.
+    if profile.client and all(re.match(r"[\w-]+__", rule) for rule in profile.allow):
+        editor.set("profiles", profile.name, "allow", [*profile.allow, f"{added.name}__*"])
+    else:
+        added.notes.append(f"The profile {profile.name} offers only what its `allow` list matches.")
 
 
 def _start(paths: Paths, server: ServerConfig, added: Added) -> None:
@@ -106,15 +160,39 @@ def _start(paths: Paths, server: ServerConfig, added: Added) -> None:
 
 
 def _joined(config: Config, named: Sequence[str]) -> list[ProfileConfig]:
-    return [p for p in config.profiles.values() if (p.name in named if named else p.client is not None)]
+    """The named profiles, or else those that setup made. One that extends another of them inherits the server."""
+    if named:
+        return [profile for profile in config.profiles.values() if profile.name in named]
+    made = {name: profile for name, profile in config.profiles.items() if profile.client is not None}
+    return [profile for profile in made.values() if profile.extends not in made]
 
 
 def remove(paths: Paths, name: str) -> list[str]:
-    """Returns what the person should know."""
+    """Returns what the person should know. The entry goes last, so that a run that was cut short can be repeated."""
+    config = load_config(paths.config)
+    server = config.server(name)
+    if not os.access(paths.config.resolve().parent, os.W_OK):
+        raise ConfigError(f"{paths.config} cannot be written, so nothing was removed.")
+    notes = _forget(paths, server, [other for other in config.servers.values() if other is not server])
     with edit_config(paths.config) as editor:
-        server = editor.config.server(name)
         editor.remove_server(name)
-    return forget(paths, [server])
+        _drop_grants(editor, name)
+    # A running proxy may have listed the server until now.
+    CatalogStore(paths).forget(name)
+    Pins(paths).forget(name)
+    return notes
+
+
+def _drop_grants(editor: ConfigEditor, name: str) -> None:
+    """A namesake must not run unasked, or be listed, on the strength of entries that named the removed server."""
+    for key in ("auto_approve", "expose"):
+        for profile in (None, *editor.config.profiles.values()):
+            listed = getattr(profile or editor.config.gateway, key) or ()
+            left = [entry for entry in listed if not entry.startswith(f"{name}__")]
+            if len(left) < len(listed) and profile:
+                editor.set("profiles", profile.name, key, left)
+            elif len(left) < len(listed):
+                editor.set_gateway(key, left)
 
 
 def set_enabled(paths: Paths, name: str, enabled: bool) -> bool:
@@ -128,21 +206,26 @@ def set_enabled(paths: Paths, name: str, enabled: bool) -> bool:
 
 def forget(paths: Paths, removed: Sequence[ServerConfig]) -> list[str]:
     """Drop what is held for servers that have left the config, so that a namesake inherits nothing."""
-    in_use = {secret for server in load_config(paths.config).servers.values() for secret in secret_names(server)}
-    notes = []
-    for server in removed:
-        CatalogStore(paths).forget(server.name)
-        Pins(paths).forget(server.name)
-        Approvals(paths).forget_server(server.name)
-        if server.url:
-            from mcpproxy.upstream.credentials import forget_login
+    present = load_config(paths.config).servers
+    gone = [server for server in removed if server.name not in present]
+    return [note for server in gone for note in _forget(paths, server, list(present.values()))]
 
-            forget_login(paths, server)
-        for secret in secret_names(server):
-            if secret.startswith(f"{server.name}/") and secret not in in_use:
-                try:
-                    if Secrets(paths).delete(secret):
-                        notes.append(f"Deleted {secret} from the keyring.")
-                except KeyringUnavailable:
-                    notes.append(f"The keyring could not be reached. Later, run: mcpproxy secret delete {secret}")
+
+def _forget(paths: Paths, server: ServerConfig, staying: Sequence[ServerConfig]) -> list[str]:
+    in_use = {secret for other in staying for secret in secret_names(other)}
+    CatalogStore(paths).forget(server.name)
+    Pins(paths).forget(server.name)
+    Approvals(paths).forget_server(server.name)
+    if server.url:
+        from mcpproxy.upstream.credentials import forget_login
+
+        forget_login(paths, server)
+    notes = []
+    for secret in secret_names(server):
+        if secret.startswith(f"{server.name}/") and secret not in in_use:
+            try:
+                if Secrets(paths).delete(secret):
+                    notes.append(f"Deleted {secret} from the keyring.")
+            except KeyringUnavailable:
+                notes.append(f"The keyring could not be reached. Later, run: mcpproxy secret delete {secret}")
     return notes

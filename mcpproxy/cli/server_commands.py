@@ -49,6 +49,7 @@ class _TakesCommand(click.Command):
     "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="How long it may take to start."
 )
 @click.option("--profile", "profiles", multiple=True, metavar="P", help="Join this profile, not those that setup made.")
+@click.option("--shared", is_flag=True, help="Run one process of it for all windows.")
 @click.option("--no-check", is_flag=True, help="Save it without starting it.")
 @click.option("-s", "--scope", hidden=True)
 @output.json_option
@@ -74,7 +75,7 @@ def add_server(
     mcpproxy add-server --from-json '{"mcpServers": {...}}'
     """
     from mcpproxy.admin import servers
-    from mcpproxy.admin.new_server import BadOptions, NewServer, refer_to_secrets, tables_for
+    from mcpproxy.admin.new_server import BadOptions, NewServer, refer_to_secrets, tables_for, workspace_warning
     from mcpproxy.stores.config.load import load_config, server_from
 
     if scope not in (None, "user"):
@@ -91,9 +92,14 @@ def add_server(
     for server, table in tables.items():
         servers.check_new(load_config(paths.config), server, profiles)
         server_from(server, table)
+    if warning := workspace_warning(new, Path.cwd()):
+        output.echo(f"Warning: {warning}", err=True, color="yellow")
+        if sys.stdin.isatty():
+            click.confirm("Add it all the same?", abort=True, err=True)
     results, failures = [], []
     for server, table in tables.items():
         given = refer_to_secrets(server, table, _ask_secrets(paths, server, secret))
+        table = _ask_placeholders(table)
         try:
             with output.progress(f"Starting {server}"):
                 results.append(servers.add(paths, server, table, given, profiles, check=not no_check))
@@ -156,6 +162,17 @@ def _snippet(value: str) -> tuple[str, str]:
             raise ConfigError(f"--from-json got '{value[:80]}', which is neither JSON nor a file.")
         return read_text(Path(value)).text, value
     return value, "The JSON"
+
+
+def _ask_placeholders(table: Json) -> Json:
+    from mcpproxy.admin.new_server import fill_in, placeholders
+
+    values = {}
+    for word in placeholders(table) if sys.stdin.isatty() else ():
+        question = f"{output.safe(word)} looks like a placeholder. Your value, or Enter to keep it"
+        hide = re.search("key|token|secret|pass|xxxx", word, re.IGNORECASE) is not None
+        values[word] = click.prompt(question, default=word, show_default=False, hide_input=hide, err=True)
+    return fill_in(table, values)
 
 
 def _ask_secrets(paths: Paths, server: str, keys: Sequence[str]) -> dict[str, str]:
