@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mcpproxy.core.errors import ConfigError, KeyringUnavailable, ProxyError
-from mcpproxy.core.files import StateFile, locked
+from mcpproxy.core.files import StateFile, locked, stamp
 from mcpproxy.core.paths import Paths
 from mcpproxy.stores.secrets import pieces
 from mcpproxy.stores.secrets.backend import Keyring, describe
@@ -65,6 +65,7 @@ class Secrets:
         def write(backend: KeyringBackend) -> None:
             with locked(self._lock):
                 pieces.write(backend, name, value)
+                self._revise(name)
                 if pieces.read(backend, name) != value:
                     raise KeyringUnavailable(f"The keyring {describe(backend)} did not keep {name}. Use another one.")
                 self._note(name, True)
@@ -78,6 +79,7 @@ class Secrets:
         def remove(backend: KeyringBackend) -> bool:
             with locked(self._lock):
                 found = pieces.remove(backend, name)
+                self._revise(name)
                 self._note(name, False, needed=found)
                 return found
 
@@ -100,6 +102,14 @@ class Secrets:
         """The secrets that were deleted, or that a server needed in vain, and that were not seen since."""
         return sorted(self._index.read().get("missing", []))
 
+    def revisions(self) -> dict[str, str]:
+        """For each secret, a random mark that changes whenever it is stored or deleted here."""
+        return dict(self._index.read().get("revisions", {}))
+
+    def stamp(self) -> object:
+        """A cheap value that changes whenever `names`, `missing` or `revisions` may have."""
+        return stamp(self._index.path)
+
     def token_key(self) -> str:
         """The key that encrypts OAuth tokens. It is made only when the keyring answers that it has none."""
 
@@ -112,6 +122,10 @@ class Secrets:
                 return key
 
         return self._keyring.run(read_or_make)
+
+    def _revise(self, name: str) -> None:
+        with suppress(OSError, ProxyError), self._index.edit() as state:
+            state.setdefault("revisions", {})[name] = os.urandom(4).hex()
 
     def _note(self, name: str, present: bool, needed: bool = False) -> None:
         # The keyring is the truth. An index that cannot be written must not cost the secret.
