@@ -14,7 +14,6 @@ from mcpproxy.core.names import listed_name
 from mcpproxy.core.types import Tool, compact
 from mcpproxy.gateway.settings import Settings
 from mcpproxy.protocol.client import Client
-from mcpproxy.search.needs import Needs
 from mcpproxy.stores.pins import Pins
 from mcpproxy.upstream.pool import Pool
 from mcpproxy.upstream.server import Upstream
@@ -35,10 +34,6 @@ class VisibleTools:
     @cached_property
     def names(self) -> frozenset[str]:
         return frozenset(tool.full_name for tool in self.tools)
-
-    @cached_property
-    def needs(self) -> Needs:
-        return Needs(self.tools)
 
     @cached_property
     def size(self) -> int:
