@@ -27,6 +27,7 @@ from mcpproxy.stores.catalogs import Catalog, CatalogStore
 from mcpproxy.stores.config.watch import WatchedConfig
 from mcpproxy.stores.pins import Pins
 from mcpproxy.stores.secrets import Secrets
+from mcpproxy.stores.server_logs import ServerLogs, StderrRecorder
 from mcpproxy.upstream.connect import Connector
 from mcpproxy.upstream.credentials import Credentials
 from mcpproxy.upstream.pool import Pool
@@ -50,6 +51,7 @@ class Runtime:
         self.approvals = Approvals(paths)
         self.pins = Pins(paths)
         self.activity = Activity(paths, self.masker)
+        self.stderr = StderrRecorder(ServerLogs(paths), self.masker.diagnostic)
         self.models = SharedModels(paths, supervisor)
         self.watchdog = Watchdog()
 
@@ -65,6 +67,7 @@ class Runtime:
     def close(self) -> None:
         self.models.close()
         self.watchdog.close()
+        self.stderr.close()
         self.activity.close()
 
 
@@ -89,7 +92,8 @@ class Connection:
         credentials = Credentials(runtime.paths, runtime.masker, self._pages, workspace, runtime.secrets)
         local = ProcessTransport(workspace, runtime.watchdog)
         connector = Connector(client, credentials, local, runtime.choose_transport)
-        self.pool = Pool(Services(supervisor, connector, CatalogStore(runtime.paths, workspace), runtime.masker, self))
+        catalogs = CatalogStore(runtime.paths, workspace)
+        self.pool = Pool(Services(supervisor, connector, catalogs, runtime.masker, self, runtime.stderr))
         self.settings = Settings(runtime.config, options, workspace, on_change=self._follow_config)
         visibility = Visibility(self.settings, self.pool, runtime.pins, client)
         self.context = Context(

@@ -3,37 +3,32 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from contextlib import closing, suppress
-from datetime import datetime
 from typing import Any
 
 import click
 
-from mcpproxy.cli.output import echo, json_option, print_json, table
+from mcpproxy.cli.output import echo, json_option, one_line, print_json, table
+from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, compact
 from mcpproxy.stores.activity.database import ActivityDatabase, EventFilter
+from mcpproxy.stores.activity.moments import read_moment
 from mcpproxy.stores.activity.stats import summarize
 
 FOLLOW_SECONDS = 0.3
 TOP_TOOLS = 10
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-def _since(ctx: click.Context, param: click.Parameter, text: str | None) -> float:
-    if text is None:
-        return 0
-    if span := re.fullmatch(r"(\d{1,9}) ?([smhdw])", text):
-        return time.time() - int(span[1]) * _UNITS[span[2]]
+def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
     try:
-        return datetime.fromisoformat(text).timestamp()
-    except (ValueError, OverflowError, OSError):
-        raise click.BadParameter("write a span such as 30m, 12h or 7d, or a date such as 2026-01-31.") from None
+        return read_moment(text) if text is not None else 0 if param.name == "since" else None
+    except InvalidRequest as error:
+        raise click.BadParameter(error.message) from None
 
 
-since_option = click.option("--since", metavar="WHEN", callback=_since, help="Such as 30m, 7d or 2026-01-31.")
+since_option = click.option("--since", metavar="WHEN", callback=_moment, help="Such as 30m, yesterday or 2026-01-31.")
 profile_option = click.option("--profile", metavar="P", help="Only this profile.")
 
 
@@ -45,6 +40,8 @@ profile_option = click.option("--profile", metavar="P", help="Only this profile.
 @click.option("--failed", is_flag=True, help="Only calls that did not succeed.")
 @profile_option
 @since_option
+@click.option("--until", metavar="WHEN", callback=_moment, help="Only before this, such as today.")
+@click.option("--folder", type=click.Path(resolve_path=True), help="Only windows in this folder or below it.")
 @click.option("-n", "--limit", type=click.IntRange(0), default=50, show_default=True, help="The last N; 0 for all.")
 @click.option("-f", "--follow", is_flag=True, help="Go on printing new events. With --json, one object a line.")
 @click.option("--clear", is_flag=True, help="Delete the whole log.")
@@ -67,6 +64,8 @@ def log(limit: int, follow: bool, clear: bool, as_json: bool, **filters: Any) ->
             print_json({"events": events})
         elif events:
             echo("\n".join(map(_line, events)))
+            if len(events) == limit:
+                echo(f"These are the last {limit}. -n 0 shows all.", err=True)
         else:
             echo("Nothing is logged yet." if wanted == EventFilter() else "No event matches.")
 
@@ -76,7 +75,7 @@ def log(limit: int, follow: bool, clear: bool, as_json: bool, **filters: Any) ->
 @since_option
 @json_option
 def stats(profile: str | None, since: float, as_json: bool) -> None:
-    """Show the most used tools, the failures, and the context saved."""
+    """Show the most used tools, the largest results, the failures, and the context saved."""
     with closing(ActivityDatabase(Paths.find())) as store:
         summary = summarize(store.read(EventFilter(profile=profile, since=since)))
     if as_json:
@@ -94,6 +93,12 @@ def stats(profile: str | None, since: float, as_json: bool) -> None:
         echo("\nMost used tools", bold=True)
         rows = [(t["name"], t["calls"], t["failures"], t["median_ms"] or "-") for t in summary["tools"][:TOP_TOOLS]]
         table(("TOOL", "CALLS", "FAILED", "MEDIAN MS"), rows)
+    if summary["costly"]:
+        echo("\nLargest results, as their servers sent them", bold=True)
+        sizes = [
+            (t["name"], t["results"], f"{t['total_bytes']:,}", f"{t['largest_bytes']:,}") for t in summary["costly"]
+        ]
+        table(("TOOL", "RESULTS", "BYTES", "LARGEST"), sizes[:TOP_TOOLS])
     if summary["failures"]:
         echo("\nFailures", bold=True)
         table(("OUTCOME", "CALLS"), summary["failures"].items())
@@ -133,14 +138,16 @@ def _line(event: Json) -> str:
     elif kind == "call":
         inputs = compact(event["inputs"]) if "inputs" in event else ", ".join(map(str, event.get("input_names", ())))
         text = f"{event.get('tool')}({inputs}) {event.get('outcome')}"
+        text += f": {event['error']}" if event.get("error") else ""
     elif kind == "decision":
         text = f"{event.get('tool')} {event.get('decision')}: {event.get('reason', '')}"
     else:
         text = tools
     took = f" [{event['ms']:.0f} ms]" if "ms" in event else ""
+    place = f" in {one_line(event['cwd'])}" if event.get("cwd") else ""
     # One line whatever a model or a server wrote, so that no text can pose as another event.
     query, text = (" ".join(str(part).split()) for part in (event.get("query_id", "-"), text))
-    return f"{_clock(event['time'])}  {kind:<8}  {query:<8}  {text}{took}"
+    return f"{_clock(event['time'])}  {kind:<8}  {query:<8}  {text}{took}{place}"
 
 
 def _clock(seconds: float) -> str:

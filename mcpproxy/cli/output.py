@@ -21,6 +21,11 @@ def safe(text: object) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", str(text).replace("\r\n", "\n"))
 
 
+def one_line(text: object) -> str:
+    """For text from elsewhere, which must not pose as a line of ours."""
+    return " ".join(safe(text).split())
+
+
 def echo(text: object = "", *, err: bool = False, color: str | None = None, bold: bool = False) -> None:
     line = safe(text)
     if (color or bold) and not os.environ.get("NO_COLOR"):
@@ -33,7 +38,7 @@ def print_json(value: object) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [[" ".join(safe(cell).split()) for cell in row] for row in rows]
+    cells = [[one_line(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty():
         widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
         for row in (headers, *cells):

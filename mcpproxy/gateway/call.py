@@ -18,6 +18,7 @@ from mcpproxy.core.errors import (
 )
 from mcpproxy.core.names import MAX_LISTED_NAME
 from mcpproxy.core.types import Json, Tool
+from mcpproxy.gateway.call_events import call_event
 from mcpproxy.gateway.consent import Consent
 from mcpproxy.gateway.content import Content
 from mcpproxy.gateway.context import CATALOG_WAIT_SECONDS, Context
@@ -27,7 +28,6 @@ from mcpproxy.policy.arguments import check_inputs
 from mcpproxy.policy.hooks import Hooks
 from mcpproxy.policy.rules import Rules
 from mcpproxy.protocol.client import Caller
-from mcpproxy.stores.activity.events import CallEvent
 from mcpproxy.upstream.relay import ServerCall
 from mcpproxy.upstream.server import Upstream
 
@@ -65,6 +65,7 @@ class CallPath:
     async def run(self, name: str, inputs: object, request: ToolRequest) -> Json:
         """Run one tool, and log it. Raises ProxyError."""
         started, outcome, tool = time.perf_counter(), "cancelled", None
+        ending: Json | ProxyError | None = None
         try:
             self._context.settings.require()
             upstream, tool = await self._find_server(name, request.caller)
@@ -76,16 +77,21 @@ class CallPath:
                     raise
                 raise await upstream.authorization_link(error) from error
             outcome = "tool_error" if result.get("isError") else "ok"
+            ending = result
             return result
         except ProxyError as error:
-            outcome = error.error
+            outcome, ending = error.error, error
             if outcome == AppUnavailable.error:
                 error.extra.setdefault("stderr", "")
             raise
         finally:
             if notice := self._repeats.count(name, inputs, outcome):
                 request.notices.append(notice)
-            self._log(tool.full_name if tool else name[:200], inputs, outcome, started, request)
+            event = call_event(tool.full_name if tool else name[:200], inputs, outcome, ending, started)
+            event["query_id"] = request.query_id
+            if self._context.settings.config.gateway.log_inputs:
+                event["inputs"] = inputs
+            self._context.record(event)
 
     async def _steps(self, upstream: Upstream, name: str, inputs: object, request: ToolRequest) -> Json:
         """The order of the checks. The server starts first, so that they see the tool as it is, not as cached."""
@@ -199,17 +205,3 @@ class CallPath:
         self._context.record(
             {"kind": "decision", "query_id": query_id, "tool": tool, "decision": decision, "reason": reason}
         )
-
-    def _log(self, name: str, inputs: object, outcome: str, started: float, request: ToolRequest) -> None:
-        event = CallEvent(
-            kind="call",
-            query_id=request.query_id,
-            tool=name,
-            server=name.partition("__")[0],
-            outcome=outcome,
-            ms=round((time.perf_counter() - started) * 1000, 1),
-            input_names=list(inputs) if isinstance(inputs, dict) else [],
-        )
-        if self._context.settings.config.gateway.log_inputs:
-            event["inputs"] = inputs
-        self._context.record(event)

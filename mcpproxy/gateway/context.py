@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.masking import Masker
@@ -39,8 +40,13 @@ class Context:
 
     def record(self, event: Event) -> None:
         if self.settings.config.gateway.log_activity:
-            origin = Origin(session=self.session, client=self.client.name, profile=self.settings.options.profile)
+            profile = self.settings.options.profile
+            origin = Origin(session=self.session, client=self.client.name, profile=profile, cwd=self._folder)
             self.activity.record(event, origin)
+
+    @cached_property
+    def _folder(self) -> str:
+        return self.workspace.folder
 
     def app(self, name: object) -> Upstream:
         if not isinstance(name, str) or name not in self.pool.servers:

@@ -15,7 +15,8 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 class ExitReport:
     """Filled in by a transport: the cause, such as "exited with code 1", and the last of the server's stderr."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_output: Callable[[bytes], None] = lambda data: None) -> None:
+        self._on_output = on_output
         self.cause = ""
         self._output = bytearray()
         self._cut = False
@@ -24,6 +25,7 @@ class ExitReport:
         self.cause, self._output, self._cut = "", bytearray(), False
 
     def add_output(self, data: bytes) -> None:
+        self._on_output(data)
         self._output += data
         if len(self._output) > TAIL_BYTES:
             del self._output[:-TAIL_BYTES]

@@ -9,6 +9,7 @@ from mcpproxy.core.masking import Masker
 from mcpproxy.core.supervisor import Supervisor
 from mcpproxy.core.types import Json
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
+from mcpproxy.stores.server_logs import StderrRecorder
 from mcpproxy.upstream.connect import Connector
 
 
@@ -34,3 +35,4 @@ class Services:
     catalogs: CatalogStore
     masker: Masker
     events: ServerEvents
+    stderr: StderrRecorder

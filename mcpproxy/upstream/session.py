@@ -44,7 +44,7 @@ class Session:
         self._config, self._services, self._relay = config, services, relay
         self._catalog, self._health = catalog, health
         self.relisting = Relisting()
-        self._report = ExitReport()
+        self._report = ExitReport(lambda data: services.stderr.add(config.name, data))
         self._scope = anyio.CancelScope()
         self._link: ServerLink | None = None
         self._subscriptions: Subscriptions | None = None

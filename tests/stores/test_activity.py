@@ -5,15 +5,22 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import datetime
 
+import anyio
 import pytest
 
 from mcpproxy.core.masking import Masker
 from mcpproxy.core.types import compact
+from mcpproxy.core.workspace import Workspace
+from mcpproxy.runtime import open_runtime
 from mcpproxy.stores.activity import Activity
 from mcpproxy.stores.activity.database import ActivityDatabase, EventFilter
+from mcpproxy.stores.activity.moments import read_moment
 from tests.support.helpers import files_holding, tool
 from tests.support.home import MCPPROXY
+from tests.support.memory import MemoryServer, window
+from tests.support.mock_server import text
 
 
 @pytest.fixture(autouse=True)
@@ -122,5 +129,45 @@ def test_follow_prints_new_events_one_to_a_line(home):
 
 def test_an_empty_log_and_a_bad_time_are_explained(home, run):
     assert "Nothing is logged yet" in run("log") and "Nothing is logged yet" in run("stats")
-    assert "30m" in run("log", "--since", "yesterday", status=2)
+    assert "30m" in run("log", "--since", "lately", status=2)
     assert not home.paths.data.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("yesterday", datetime(2026, 3, 3)),
+        ("Today", datetime(2026, 3, 4)),
+        ("thursday", datetime(2026, 2, 26)),
+        ("30m", datetime(2026, 3, 4, 11, 30)),
+        ("10s", datetime(2026, 3, 4, 11, 59, 50)),
+        ("2 hours ago", datetime(2026, 3, 4, 10)),
+        ("2026-01-31 09:00", datetime(2026, 1, 31, 9)),
+    ],
+)
+def test_a_moment_is_read_as_people_name_it(text, moment):
+    assert read_moment(text, datetime(2026, 3, 4, 12)) == moment.timestamp()
+
+
+def test_the_log_says_where_a_call_failed_and_why_and_stats_what_cost_most(home, run):
+    class Server(MemoryServer):
+        async def tool_fail(self, inputs):
+            return {**text("No such file. " * 20 + "key: hunter22-hunter23 " * 9), "isError": True}
+
+    home.add("app", command="unused")
+
+    async def main():
+        async with open_runtime(home.paths, lambda config: Server("fail", "small", "large")) as runtime:
+            runtime.masker.add_literal("KEY", "hunter22-hunter23")
+            async with window(runtime, workspace=Workspace({}, str(home.user))) as client:
+                for name, size in (("small", 10), ("large", 5000), ("large", 3000), ("fail", 0), ("gone", 0)):
+                    await client.use(f"app__{name}", {"x": "x" * size})
+
+    anyio.run(main)
+    failed, unknown = events(run, "--failed", "--since", "yesterday", "--folder", home.root)
+    assert failed["error"].startswith("No such file.") and len(failed["error"]) == 301 and "hunter" not in str(failed)
+    assert "There is no tool" in unknown["error"] and failed["cwd"] == str(home.user.resolve())
+    assert "tool_error: No such file." in run("log") and str(home.user.resolve()) in run("log")
+    assert events(run, "--until", "yesterday") == events(run, "--folder", home.folder) == []
+    costly = json.loads(run("stats", "--json"))["costly"]
+    assert costly[0] == {"name": "app__large", "results": 2, "total_bytes": 8018, "largest_bytes": 5009}

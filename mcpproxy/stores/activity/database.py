@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import PurePath
 
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.files import locked, private_dir
@@ -38,6 +39,9 @@ class EventFilter:
     profile: str | None = None
     failed: bool = False
     since: float = 0
+    until: float | None = None
+    folder: str | None = None
+    """Accepts windows in this folder or below it."""
 
     def accepts(self, event: Json) -> bool:
         tools = [str(name) for name in event.get("tools") or [event.get("tool", "")]]
@@ -46,6 +50,10 @@ class EventFilter:
         if self.app and event.get("server") != self.app and not any(t.startswith(f"{self.app}__") for t in tools):
             return False
         if self.tool and not any(name == self.tool or fnmatchcase(name, self.tool) for name in tools):
+            return False
+        if self.until is not None and event["time"] >= self.until:
+            return False
+        if self.folder and not PurePath(event.get("cwd", "")).is_relative_to(self.folder):
             return False
         return not self.failed or event.get("outcome", "ok") != "ok"
 

@@ -11,6 +11,8 @@ class Origin(TypedDict):
     session: str
     client: str
     profile: str | None
+    cwd: str
+    """The folder of the client's window."""
 
 
 class SearchEvent(TypedDict):
@@ -41,6 +43,10 @@ class CallEvent(TypedDict):
     ms: float
     input_names: list[str]
     inputs: NotRequired[object]
+    result_bytes: NotRequired[int]
+    """The size of the whole result, before any cut or pick."""
+    error: NotRequired[str]
+    """What a failure said. The log keeps its first words."""
 
 
 class DecisionEvent(TypedDict):

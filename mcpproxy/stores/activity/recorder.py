@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_WAITING = 10_000
 MAX_FIELD_CHARACTERS = 4000
+MAX_ERROR_CHARACTERS = 300
 # Events that come close together share a transaction, and the reply that they describe goes out first.
 GATHER_SECONDS = 0.05
 # A client gives us about two seconds to exit.
@@ -90,11 +91,12 @@ class Activity:
             text = masked if isinstance(masked, str) else compact(masked)
         except (TypeError, ValueError, RecursionError):
             return "(not JSON)"
-        if len(text) <= MAX_FIELD_CHARACTERS:
+        limit = MAX_ERROR_CHARACTERS if key == "error" else MAX_FIELD_CHARACTERS
+        if len(text) <= limit:
             return masked
         if isinstance(masked, list):
             return _first_items(masked)
-        return text[:MAX_FIELD_CHARACTERS] + "…"
+        return text[:limit] + "…"
 
 
 def _first_items(items: list[object]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mcpproxy.core.types import Json
 
@@ -32,14 +32,30 @@ def summarize(events: Sequence[Json]) -> Json:
         "calls_after_search": len(followed),
         "calls_of_a_found_tool": sum(call.get("tool") in shown[call["query_id"]] for call in followed),
         "tools": sorted((_tool(name, own) for name, own in by_tool.items()), key=lambda row: -row["calls"]),
+        "costly": _costly(by_tool),
         "failures": _failures(calls),
         "context": _context(searches),
     }
 
 
+def is_failure(event: Json) -> bool:
+    return bool(event["kind"] == "call" and event.get("outcome", "ok") not in _NOT_FAILURES)
+
+
 def _failures(calls: Sequence[Json]) -> dict[str, int]:
-    outcomes = Counter(call.get("outcome", "ok") for call in calls)
-    return {outcome: count for outcome, count in outcomes.most_common() if outcome not in _NOT_FAILURES}
+    return dict(Counter(call["outcome"] for call in calls if is_failure(call)).most_common())
+
+
+def _costly(by_tool: Mapping[str, Sequence[Json]]) -> list[Json]:
+    """The tools whose results were largest in all, as their servers sent them."""
+    sizes = {
+        name: [call["result_bytes"] for call in calls if call.get("result_bytes")] for name, calls in by_tool.items()
+    }
+    rows = [(name, own) for name, own in sizes.items() if own]
+    return [
+        {"name": name, "results": len(own), "total_bytes": sum(own), "largest_bytes": max(own)}
+        for name, own in sorted(rows, key=lambda row: -sum(row[1]))
+    ]
 
 
 def _tool(name: str, calls: Sequence[Json]) -> Json:
