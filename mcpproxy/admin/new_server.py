@@ -57,7 +57,7 @@ def tables_for(new: NewServer, here: Path) -> dict[str, Json]:
         table = _table(key, pasted.with_inputs(given, server, new.secret_keys), here)
         if server in tables:
             raise ConfigError(f"Two servers would both be named '{server}'. Rename one.")
-        tables[server] = _with_options(table, new, here)
+        tables[server] = with_options(table, new, here)
     return tables
 
 
@@ -134,7 +134,7 @@ def _table(key: str, raw: object, here: Path) -> Json:
     return entry.table | lists | ({"enabled": False} if limits.off else {})
 
 
-def _with_options(table: Json, new: NewServer, here: Path) -> Json:
+def with_options(table: Json, new: NewServer, here: Path) -> Json:
     remote = "url" in table
     if new.transport and (new.transport != "stdio") != remote:
         raise BadOptions(f"--transport {new.transport} needs {'a command' if remote else 'a URL'}.")

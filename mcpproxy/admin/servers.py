@@ -24,6 +24,7 @@ from mcpproxy.stores.config.model import Config, ProfileConfig, ServerConfig
 from mcpproxy.stores.config.placeholders import placeholders_in
 from mcpproxy.stores.pins import Pins
 from mcpproxy.stores.secrets import Secrets
+from mcpproxy.stores.server_logs import ServerLogs
 
 
 @dataclass
@@ -82,7 +83,7 @@ def add(
             store_secrets(editor.config)
             editor.add("servers", name, hidden)
             for profile in _joined(editor.config, profiles):
-                _join(editor, profile, added)
+                join_profile(editor, profile, added)
     added.secrets = list(values)
     if added.catalog:
         Pins(paths).pin(name, added.catalog.tools)
@@ -129,7 +130,7 @@ def staging(paths: Paths) -> Iterator[staged_secrets.Staged]:
         raise
 
 
-def _join(editor: ConfigEditor, profile: ProfileConfig, added: Added) -> None:
+def join_profile(editor: ConfigEditor, profile: ProfileConfig, added: Added) -> None:
     added.profiles.append(profile.name)
     # A profile that extends another and names no servers has only its parent's.
     listed = () if profile.servers is None and profile.extends else profile.servers
@@ -215,6 +216,7 @@ def _forget(paths: Paths, server: ServerConfig, staying: Sequence[ServerConfig])
     in_use = {secret for other in staying for secret in secret_names(other)}
     CatalogStore(paths).forget(server.name)
     Pins(paths).forget(server.name)
+    ServerLogs(paths).forget(server.name)
     Approvals(paths).forget_server(server.name)
     if server.url:
         from mcpproxy.upstream.credentials import forget_login

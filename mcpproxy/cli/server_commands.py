@@ -12,6 +12,7 @@ import click
 
 from mcpproxy.cli import output
 from mcpproxy.cli.completion import server_names
+from mcpproxy.cli.registry_commands import ask_registry_server
 from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json
@@ -42,6 +43,11 @@ class _TakesCommand(click.Command):
 @click.option("-H", "--header", "headers", multiple=True, metavar='"KEY: VALUE"', help="Send a header.")
 @click.option("-t", "--transport", type=click.Choice(["stdio", "http", "sse"]), help="Found out if not given.")
 @click.option("--from-json", "snippet", metavar="TEXT", help="A JSON snippet, a file that holds one, or - for stdin.")
+@click.option("--from-registry", "entry", metavar="ID", help="An entry that `find` lists. -e gives its inputs.")
+@click.option(
+    "--via", type=click.Choice(["npm", "pypi", "oci", "nuget", "remote"]), help="Which form of that entry to use."
+)
+@click.option("-y", "--yes", is_flag=True, help="Add that entry without asking.")
 @click.option("--cwd", metavar="DIR", type=click.Path(exists=True, file_okay=False), help="Start it in this folder.")
 @click.option("--description", metavar="TEXT", help="Tell the model what the server is for.")
 @click.option("--client-id", metavar="ID", help="The OAuth client, for a server that registers none itself.")
@@ -58,6 +64,9 @@ def add_server(
     command: tuple[str, ...],
     secret: tuple[str, ...],
     snippet: str | None,
+    entry: str | None,
+    via: str | None,
+    yes: bool,
     profiles: tuple[str, ...],
     no_check: bool,
     as_json: bool,
@@ -72,15 +81,32 @@ def add_server(
     mcpproxy add-server time -- uvx mcp-server-time
     mcpproxy add-server github --secret GITHUB_TOKEN -- npx -y some-server
     mcpproxy add-server docs --url https://example.com/mcp
+    mcpproxy add-server --from-registry io.github.someone/weather
     mcpproxy add-server --from-json '{"mcpServers": {...}}'
     """
     from mcpproxy.admin import servers
-    from mcpproxy.admin.new_server import BadOptions, NewServer, refer_to_secrets, tables_for, workspace_warning
+    from mcpproxy.admin.new_server import (
+        BadOptions,
+        NewServer,
+        refer_to_secrets,
+        tables_for,
+        with_options,
+        workspace_warning,
+    )
     from mcpproxy.stores.config.load import load_config, server_from
 
     if scope not in (None, "user"):
         raise click.UsageError("mcpproxy has profiles in place of scopes. Use --profile P, or leave --scope out.")
     paths = Paths.find()
+    if entry:
+        if command or secret or snippet or options["url"] or options["headers"] or options["transport"]:
+            raise click.UsageError("--from-registry says how the server is reached. Give its inputs with -e.")
+        name, table, given = ask_registry_server(paths, entry, name, options.pop("env"), via, yes)
+        table = with_options(table, NewServer(**options), Path.cwd())
+        with output.progress(f"Starting {name}"):
+            added = servers.add(paths, name, table, given, profiles, check=not no_check)
+        _report([added], not added.catalog or index_tools(paths), as_json)
+        return
     text, source = (None, "The JSON") if snippet is None else _snippet(snippet)
     new = NewServer(name, command, snippet=text, snippet_source=source, secret_keys=secret, **options)
     try:

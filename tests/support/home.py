@@ -55,6 +55,8 @@ class Home:
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(_PERSONAL)}
         self.env |= {
             "MCPPROXY_HOME": str(self.folder),
+            # No test may reach the real registry.
+            "MCPPROXY_REGISTRY": "none",
             "HOME": str(self.user),
             "USERPROFILE": str(self.user),
             "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",

@@ -52,6 +52,14 @@ class ConfigEditor:
         if "gateway" in self.document or value is not None:
             _set(self.document.setdefault("gateway", tomlkit.table()), key, value)
 
+    def add_hook(self, values: Mapping[str, object]) -> None:
+        hooks = self.document.setdefault("hooks", tomlkit.aot())
+        hooks.append(dict(values) if isinstance(hooks, tomlkit.items.AoT) else _inline(values))
+
+    def text(self) -> str:
+        """The file with the changes so far."""
+        return tomlkit.dumps(self.document)
+
     def remove(self, section: str, name: str) -> None:
         """Remove a table. Comment lines above it and at its end stay, since they may describe its neighbours."""
         text = tomlkit.dumps(self.document)

@@ -73,7 +73,7 @@ def load_config(path: Path) -> Config:
 
 def parse_config(text: str, source: object = "config") -> Config:
     try:
-        return _config(_toml(text))
+        return _config(read_toml(text))
     except ConfigError as error:
         raise ConfigError(f"{source}: {error.message}") from error
 
@@ -95,7 +95,7 @@ def server_from(name: str, table: object, gateway: GatewayConfig | None = None) 
     return server
 
 
-def _toml(text: str) -> Json:
+def read_toml(text: str) -> Json:
     try:
         return tomllib.loads(text)
     except RecursionError as error:

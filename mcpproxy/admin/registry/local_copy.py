@@ -1,0 +1,67 @@
+"""The registry's list on disk. It is fetched only when the person asks, and a fetch that breaks off goes on later."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from mcpproxy.admin.registry import fetch
+from mcpproxy.admin.registry.records import RegistryEntry
+from mcpproxy.core.files import write_atomic
+from mcpproxy.core.paths import Paths
+
+VERSION = 1
+# Our clock and the registry's may differ, so an update asks for a little more than it needs.
+OVERLAP_SECONDS = 86_400
+
+
+class RegistryCopy(BaseModel):
+    """The entries that have been fetched from one registry."""
+
+    version: int = VERSION
+    url: str
+    entries: dict[str, RegistryEntry] = {}
+    fetched: float | None = None
+    """When the last fetch that reached the end of the list began."""
+    unfinished: tuple[float, str] | None = None
+    """When a fetch that broke off began, and the cursor at which it goes on."""
+
+
+def cached(paths: Paths) -> RegistryCopy | None:
+    """The copy on disk, if there is one of this registry. It uses no network."""
+    try:
+        copy = RegistryCopy.model_validate_json(_file(paths).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return copy if (copy.version, copy.url) == (VERSION, fetch.registry_url()) else None
+
+
+def refresh(paths: Paths, progress: Callable[[int], None] | None = None) -> RegistryCopy:
+    """Fetch what has changed. `progress` gets the number of entries so far. A failure keeps what had come."""
+    copy = cached(paths) or RegistryCopy(url=fetch.registry_url())
+    began, cursor = copy.unfinished or (time.time(), None)
+    since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(copy.fetched - OVERLAP_SECONDS)) if copy.fetched else None
+    # If the old cursor is no longer good, the next fetch starts from the beginning.
+    copy.unfinished = None
+    try:
+        for entries, following in fetch.pages(copy.url, since, cursor):
+            for entry in entries:
+                copy.entries[entry.id] = entry
+                if entry.status == "deleted":
+                    del copy.entries[entry.id]
+            copy.unfinished = (began, following) if following else None
+            if progress:
+                progress(len(copy.entries))
+        copy.fetched = began
+    finally:
+        if copy.entries or copy.fetched:
+            data = copy.model_dump_json(by_alias=True, exclude_defaults=True)
+            write_atomic(_file(paths), f'{{"version":{VERSION},{data[1:]}'.encode(), durable=False)
+    return copy
+
+
+def _file(paths: Paths) -> Path:
+    return paths.cache / "registry" / "list.json"

@@ -1,0 +1,104 @@
+"""mcpproxy export and mcpproxy import."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from mcpproxy.cli.output import echo, json_option, one_line, print_json
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.files import decode
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import compact
+
+if TYPE_CHECKING:
+    from mcpproxy.admin.transfer import ImportPlan
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+def export(file: Path) -> None:
+    """Save servers, rules, profiles and hooks for another machine.
+
+    Secrets, and values that look secret, go as names only. FILE can be - for stdout.
+    """
+    from mcpproxy.admin.transfer import export_config
+
+    to_stdout = str(file) == "-"
+    exported, text = export_config(Paths.find(), None if to_stdout else file)
+    if to_stdout:
+        click.echo(text, nl=False)
+        return
+    count = len(exported.servers)
+    echo(f"Saved {count} server{'s' * (count != 1)}, with the rules and profiles, in {file}.", color="green")
+    if exported.secrets:
+        echo(f"It names these secrets, and holds none of their values: {', '.join(exported.secrets)}")
+    echo(f"On the other machine, run: mcpproxy import {file.name}")
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.option("-y", "--yes", is_flag=True, help="Don't ask.")
+@click.option("--dry-run", is_flag=True, help="Only show what it would add.")
+@json_option
+def import_file(file: Path, yes: bool, dry_run: bool, as_json: bool) -> None:
+    """Add the servers, rules, profiles and hooks of an export.
+
+    It first shows what they will run. What is here already stays as it is.
+    """
+    from mcpproxy.admin.transfer import apply_import, plan_import
+    from mcpproxy.stores.config.load import MAX_CONFIG_BYTES, read_config_file
+
+    paths = Paths.find()
+    piped = str(file) == "-"
+    text = (decode(sys.stdin.buffer.read(MAX_CONFIG_BYTES), "stdin") if piped else read_config_file(file)).text
+    plan = plan_import(paths, text, "stdin" if piped else file)
+    if not as_json:
+        _show(plan)
+    importing = not (dry_run or plan.is_empty())
+    if importing and not yes:
+        if as_json or not sys.stdin.isatty():
+            raise ProxyError("Nothing was imported. If you trust what it runs, repeat the command with --yes.")
+        click.confirm("Import this?", abort=True)
+    if importing:
+        apply_import(paths, plan)
+    if as_json:
+        print_json({**dataclasses.asdict(plan), "imported": importing})
+    elif importing:
+        echo("Imported. No server was started.", color="green")
+        _show_needs(plan)
+
+
+def _show(plan: ImportPlan) -> None:
+    if plan.is_empty():
+        echo("There is nothing new to import.")
+    if plan.runs:
+        echo("These will run on this machine, or be contacted:", bold=True)
+    for name, runs in plan.runs.items():
+        echo(f"  {name}: {one_line(runs)}")
+    facts = {
+        "They get your stored secrets": plan.secrets_used,
+        "They read the variables": plan.variables,
+        "Secrets to enter": plan.secrets_needed,
+        "May need a login": plan.logins,
+        "New profiles": list(plan.profiles),
+        "For all servers": [f"{key} = {compact(value)}" for key, value in plan.gateway.items()],
+    }
+    for label, items in facts.items():
+        if items:
+            echo(f"{label}: {one_line(', '.join(items))}")
+    for note in plan.notes:
+        echo(one_line(note), color="yellow")
+
+
+def _show_needs(plan: ImportPlan) -> None:
+    echo("Next, run:")
+    for name in plan.secrets_needed:
+        echo(f"  mcpproxy secret set {one_line(name)}")
+    for name in plan.logins:
+        echo(f"  mcpproxy login {name}    # if it asks for a login")
+    echo("  mcpproxy doctor")

@@ -1,0 +1,85 @@
+"""`export` on one machine and `import` on another."""
+
+import codecs
+
+import pytest
+
+from mcpproxy.stores.config.load import load_config
+from tests.support.home import Home
+
+TOKEN = "ghp_A1b2C3d4E5f6G7h8I9j0"
+
+
+@pytest.fixture
+def exported(home, run):
+    home.add("git", command="git-mcp", args=[f"{home.user}/code", "--token", TOKEN], env={"PORT": 80}, deny=["push"])
+    home.add("db", command="db-mcp", env={"DSN": "postgres://u:hunter22@db/x", "KEY": "${keyring:db/KEY}"})
+    home.add("wiki", url="https://wiki.example.com/mcp?region=${REGION}")
+    home.config |= {
+        "gateway": {"deny": ["*__drop_*"], "log_inputs": True},
+        "profiles": {"work": {"servers": ["git"], "confirm": ["@writes"]}},
+        "hooks": [{"event": "before_call", "command": ["guard", "--api-key", TOKEN]}],
+    }
+    home.save()
+    file = home.root / "out.toml"
+    assert "git/token, db/DSN, db/KEY" in run("export", file)
+    return file
+
+
+@pytest.fixture
+def other(home, tmp_path, exported):
+    """The other machine, on which `run` now runs."""
+    other = Home(tmp_path / "other")
+    home.env.update(other.env)
+    return other
+
+
+def test_an_export_holds_no_secret_and_never_replaces_the_config(exported, home, run):
+    assert TOKEN not in exported.read_text() and "hunter22" not in exported.read_text()
+    assert "config itself" in run("export", home.paths.config, status=1)
+
+
+def test_an_import_shows_what_will_run_and_changes_nothing_until_it_is_agreed(exported, other, run):
+    shown = run("import", exported, status=1)
+    for fact in ("PORT=80 git-mcp", "wiki.example.com", "guard --api-key", "REGION", "db/KEY", "--yes"):
+        assert fact in shown
+    assert not other.paths.config.exists()
+    done = run("import", exported, "--yes")
+    assert "mcpproxy secret set git/token" in done and "mcpproxy login wiki" in done
+    config = load_config(other.paths.config)
+    assert config.servers["git"].args == (f"{other.user}/code", "--token", "${keyring:git/token}")
+    assert (config.servers["git"].deny, config.gateway.deny) == (("push",), ("*__drop_*",))
+    assert config.profiles["work"].confirm == ("@writes",) and len(config.hooks) == 1
+    before = other.paths.config.read_bytes()
+    assert "nothing new" in run("import", exported, "--yes") and other.paths.config.read_bytes() == before
+
+
+def test_what_is_there_stays_and_rules_are_only_added(exported, other, run):
+    other.paths.config.write_text(
+        'hooks = [{event = "access", command = ["mine"]}]\n'
+        '[gateway]\ndeny = ["*__rm"]  # mine\nlog_inputs = false\n[servers.git]\ncommand = "other"\n'
+        '[profiles.desktop]\nclient = "claude-desktop"\nservers = ["git"]\n'
+    )
+    saved = codecs.BOM_UTF16_LE + exported.read_text().replace("\n", "\r\n").encode("utf-16-le")
+    exported.write_bytes(saved)
+    shown = run("import", exported, "-y")
+    config = load_config(other.paths.config)
+    assert "servers.git is here already" in shown and config.servers["git"].command == "other"
+    assert (config.gateway.deny, config.gateway.log_inputs) == (("*__rm", "*__drop_*"), False)
+    assert config.profiles["desktop"].servers == ("git", "db", "wiki") and len(config.hooks) == 2
+    assert "# mine" in other.paths.config.read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "holds no servers"),
+        ("mcpproxy_export = 2", "Upgrade"),
+        ("{}", "JSON"),
+        ("[servers.a]\ncomand = 'x'", "command"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(home, run, text, cause):
+    (home.root / "bad.toml").write_text(text)
+    message = run("import", "bad.toml", "-y", status=1)
+    assert "bad.toml" in message and cause in message and not home.paths.config.exists()
