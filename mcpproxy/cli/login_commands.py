@@ -12,6 +12,7 @@ from mcpproxy.cli.output import echo
 from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.paths import Paths
 from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.config.model import ServerConfig
 
 if TYPE_CHECKING:
     from mcpproxy.upstream.oauth.flow import LoginFlow
@@ -23,25 +24,16 @@ if TYPE_CHECKING:
 @click.option("--paste", is_flag=True, help="For a browser on another machine: ask for the address where it ends up.")
 def login(app: str, no_browser: bool, paste: bool) -> None:
     """Log in to a remote server with OAuth."""
-    import anyio
 
     from mcpproxy.admin.terminal import check_server, embed_catalogs
-    from mcpproxy.core.masking import Masker
-    from mcpproxy.pages.open_pages import Pages
-    from mcpproxy.upstream.credentials import Credentials, uses_oauth
+    from mcpproxy.upstream.credentials import uses_oauth
 
     paths = Paths.find()
     server = load_config(paths.config).server(app)
     if not uses_oauth(server):
         why = "has its credentials in the config" if server.url else "is a local server"
         raise ConfigError(f"{app} {why}, so it has no login. To change a key, run: mcpproxy secret set NAME")
-    with closing(Pages()) as pages:
-        flow = anyio.run(Credentials(paths, Masker(), pages).start_login, server)
-        if paste:
-            _finish_by_paste(flow)
-        else:
-            _finish_in_browser(flow, app, launch=not no_browser)
-    echo(f"Logged in to {app}.", color="green")
+    log_in(paths, server, browser=not no_browser, paste=paste)
     count = len(check_server(paths, server).tools)
     embed_catalogs(paths)
     echo(f"It has {count} tool{'s' * (count != 1)}.")
@@ -65,6 +57,23 @@ def logout(app: str) -> None:
         echo(f"Logged out of {app}. The tokens are deleted and revoked.")
     else:
         echo(f"Logged out of {app}. The tokens are deleted, but the service did not confirm that it revoked them.")
+
+
+def log_in(paths: Paths, server: ServerConfig, browser: bool = True, paste: bool = False) -> None:
+    """Take the person through a login. The server need not be in the config yet."""
+    import anyio
+
+    from mcpproxy.core.masking import Masker
+    from mcpproxy.pages.open_pages import Pages
+    from mcpproxy.upstream.credentials import Credentials
+
+    with closing(Pages()) as pages:
+        flow = anyio.run(Credentials(paths, Masker(), pages).start_login, server)
+        if paste:
+            _finish_by_paste(flow)
+        else:
+            _finish_in_browser(flow, server.name, launch=browser)
+    echo(f"Logged in to {server.name}.", color="green")
 
 
 def _finish_in_browser(flow: LoginFlow, app: str, *, launch: bool) -> None:
