@@ -9,23 +9,24 @@ from mcpproxy.policy.rules import Rules
 APP_NAMES_CHARACTERS = 1200
 _ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
 _READ_ONLY = {"readOnlyHint": True, "openWorldHint": False}
+_OBJECT = {"type": "object", "additionalProperties": True}
 
 USE_TOOL: Json = {
     "name": "use_tool",
     "description": (
-        "Run a tool that select_tools found: give its name and inputs. Or give `calls` to run several at once; "
-        'inside their inputs, {"$from":"<id>","path":"/json/pointer"} stands for a value from another call\'s result, '
-        "and `after` lists ids to wait for."
+        "Run a tool that select_tools found. To read less, `pick` from its JSON with JMESPath: "
+        "items[?state=='open'].{n:number,t:title}; from plain text: lines(@)[?contains(@,'x')]. "
+        "A wrong pick is safe: you get an outline, and can pick again.\n"
+        '`calls` runs several in one trip. In their inputs, {"$from":ID} is all of another call\'s result, and '
+        '{"$from":ID,"pick":EXPR} a part: move data so, never by copying. `quiet` hides a result. `for_each` (an array '
+        'or a $from) repeats a call, with {"$item":""} as the item or {"$item":"/key"} a part, and gives an array.'
     ),
     "inputSchema": {
         "type": "object",
         "properties": {
-            "name": {"type": "string", "description": "Full name, as in app__tool"},
-            "inputs": {
-                "type": "object",
-                "description": "Must fit the tool's input_schema",
-                "additionalProperties": True,
-            },
+            "name": {"type": "string", "description": "As in app__tool"},
+            "inputs": _OBJECT,
+            "pick": {"type": "string"},
             "query_id": {"type": "string"},
             "calls": {
                 "type": "array",
@@ -34,8 +35,11 @@ USE_TOOL: Json = {
                     "properties": {
                         "id": {"type": "string"},
                         "name": {"type": "string"},
-                        "inputs": {"type": "object", "additionalProperties": True},
-                        "after": {"type": "array", "items": {"type": "string"}},
+                        "inputs": _OBJECT,
+                        "after": {"type": "array", "items": {"type": "string"}, "description": "Ids to wait for"},
+                        "pick": {"type": "string"},
+                        "quiet": {"type": "boolean"},
+                        "for_each": {"anyOf": [_OBJECT, {"type": "array", "items": {}}]},
                     },
                     "required": ["id", "name"],
                 },

@@ -2,61 +2,59 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import anyio
 
-from mcpproxy.core.errors import InvalidRequest, NeedsApproval, NeedsAuthorization, OutcomeUnknown, ProxyError, Ran
-from mcpproxy.core.types import Json, compact, text_block
-from mcpproxy.gateway.references import Reference, Source, substitute
-from mcpproxy.gateway.steps import Step, read_steps
+from mcpproxy.core.errors import InvalidRequest, ProxyError
+from mcpproxy.core.offload import offload
+from mcpproxy.core.types import Json, text_block
+from mcpproxy.gateway.expressions import NothingPicked
+from mcpproxy.gateway.kept import KeptResults
+from mcpproxy.gateway.loops import READS_AT_ONCE, check_items, gather, run_items
+from mcpproxy.gateway.outcomes import PlanTools, StepOutcome, attempt
+from mcpproxy.gateway.picking import described, off_loop
+from mcpproxy.gateway.references import ItemPart, Placeholder, Reference, fill
+from mcpproxy.gateway.sources import Source, follow
+from mcpproxy.gateway.steps import Step
 
-log = logging.getLogger(__name__)
 
-Call = Callable[[str, object], Awaitable[Json]]
-Shrink = Callable[[Json], Json]
+async def run_plan(steps: list[Step], tools: PlanTools, kept: KeptResults) -> dict[str, StepOutcome]:
+    """How each step ended, in the order given."""
+    return await _Run(steps, tools, kept).finish()
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    status: Literal["ok", "error", "skipped"]
-    result: Json
-    ran: Ran
-    needs_person: bool = False
+class _Resolved:
+    """The values of a step's references."""
 
+    values: dict[Reference, Any]
+    texts: dict[Reference, str]
+    """The text of each whole result that also reads as JSON."""
 
-async def run_plan(calls: object, call: Call, *, shrink: Shrink | None = None) -> Json:
-    """Run a plan through `call`, and return one tool result, which is an error only if no step succeeded.
+    def readings(self, template: Any, item: Any = None) -> list[Any]:
+        """The inputs. If a whole result stands in them, they follow once more with its text in its place."""
 
-    `shrink` cuts what is shown of a step; references see the whole result.
-    Raises InvalidRequest, before anything runs, for a plan that is malformed or too large.
-    """
-    steps = read_steps(calls)
-    outcomes = await _Run(steps, call).finish()
-    entries = []
-    media: list[Json] = []
-    for step in steps:
-        outcome = outcomes[step.id]
-        shown = _lift_media(outcome.result, media)
-        entries.append({"id": step.id, "status": outcome.status, "result": shrink(shown) if shrink else shown})
-    content = [text_block(compact({"results": entries})), *media]
-    if any(outcome.needs_person for outcome in outcomes.values()):
-        content.append(text_block(_resume_note(outcomes)))
-    return {"content": content, "isError": all(outcome.status != "ok" for outcome in outcomes.values())}
+        def filled(values: dict[Reference, Any]) -> Any:
+            def resolve(placeholder: Placeholder) -> Any:
+                return follow(item, placeholder.path) if isinstance(placeholder, ItemPart) else values[placeholder]
+
+            return fill(template, resolve)
+
+        return [filled(self.values), *([filled(self.values | self.texts)] if self.texts else [])]
 
 
 class _Run:
-    def __init__(self, steps: list[Step], call: Call) -> None:
-        self._steps = steps
-        self._call = call
+    def __init__(self, steps: list[Step], tools: PlanTools, kept: KeptResults) -> None:
+        self._steps, self._tools, self._kept = steps, tools, kept
         self._done = {step.id: anyio.Event() for step in steps}
-        self._outcomes: dict[str, _Outcome] = {}
-        self._sources: dict[str, Source] = {}
+        self._outcomes: dict[str, StepOutcome] = {}
+        # Taken now, since what this plan keeps could push them out.
+        named = {reference.source for step in steps for reference in step.references}
+        self._sources = {name: kept.source(name) for name in named - self._done.keys()}
 
-    async def finish(self) -> dict[str, _Outcome]:
+    async def finish(self) -> dict[str, StepOutcome]:
         async with anyio.create_task_group() as tasks:
             for step in self._steps:
                 tasks.start_soon(self._take, step)
@@ -67,78 +65,61 @@ class _Run:
             await self._done[other].wait()
         if failed := [other for other in step.waits_for if self._outcomes[other].status != "ok"]:
             reason = text_block(f"Not run: it depends on {', '.join(failed)}, which did not succeed.")
-            outcome = _Outcome("skipped", {"content": [reason], "isError": True}, "no")
+            outcome = StepOutcome("skipped", Source({"content": [reason], "isError": True}), "no")
         else:
-            outcome = await self._attempt(step)
-        self._outcomes[step.id] = outcome
-        self._sources[step.id] = Source(outcome.result)
+            try:
+                outcome = await self._attempt(step)
+            except ProxyError as error:
+                outcome = StepOutcome.failure(error)
+        self._outcomes[step.id], self._sources[step.id] = outcome, outcome.source
         self._done[step.id].set()
 
-    async def _attempt(self, step: Step) -> _Outcome:
-        try:
-            result = await self._call(step.name, substitute(step.inputs, self._resolve))
-        except ProxyError as error:
-            return _Outcome("error", error.result(), error.ran, isinstance(error, NeedsApproval | NeedsAuthorization))
-        except Exception as error:
-            # Letting it out would cancel the other steps and hide which of them had run.
-            log.exception("Step %s of a plan failed unexpectedly", step.id)
-            message = f"{step.name} failed inside the proxy ({type(error).__name__}). Check whether it ran."
-            return _Outcome("error", OutcomeUnknown(message).result(), "unknown")
-        return _Outcome("error" if result.get("isError") else "ok", result, "yes")
+    async def _attempt(self, step: Step) -> StepOutcome:
+        """Raises ProxyError only while nothing of the step has run."""
+        resolved = _Resolved({}, {})
+        if step.references:
+            resolved = await off_loop(self._resolve, step)
+        if step.for_each is None:
+            return await attempt(self._tools, step.name, resolved.readings(step.inputs))
+        items = await offload(self._items, step, resolved)
+        at_once = READS_AT_ONCE if await self._tools.only_reads(step.name) else 1
 
-    def _resolve(self, reference: Reference) -> Any:
+        async def run(item: Any) -> StepOutcome:
+            return await attempt(self._tools, step.name, resolved.readings(step.inputs, item))
+
+        runs = await run_items(items, run, at_once)
+        return await offload(gather, items, runs, self._kept)
+
+    def _resolve(self, step: Step) -> _Resolved:
+        values = {reference: self._value(reference) for reference in step.references}
+        whole = [reference for reference in values if reference.is_whole and reference is not step.for_each]
+        texts = {ref: self._sources[ref.source].text for ref in whole if not isinstance(values[ref], str)}
+        return _Resolved(values, texts)
+
+    def _value(self, reference: Reference) -> Any:
+        source = self._sources[reference.source]
         try:
-            return self._sources[reference.step].at(reference.path)
+            return source.pick(reference.pick) if reference.pick else source.at(reference.path)
+        except NothingPicked as miss:
+            raise self._refusal(f"The pick from {reference.source} {miss}.", reference) from miss
         except LookupError as error:
-            raise InvalidRequest(
-                f"Call {reference.step} has nothing at {reference.path}: {error}. "
-                f"Don't repeat {reference.step}; copy the value from its result."
+            message = f"Call {reference.source} has nothing at {reference.path}: {error}."
+            raise self._refusal(message, reference) from error
+
+    def _items(self, step: Step, resolved: _Resolved) -> list[Any]:
+        given, items = step.for_each, resolved.readings(step.for_each)[0]
+        if isinstance(given, Reference) and given.is_whole and not isinstance(items, list):
+            # A file that holds an array, say, whose server wraps its text in an object.
+            items = self._sources[given.source].inner_value
+        try:
+            return check_items(items, step.item_parts)
+        except ValueError as error:
+            message = f"No item of {step.id} ran: {error}."
+            raise (
+                self._refusal(message, given) if isinstance(given, Reference) else InvalidRequest(message)
             ) from error
 
-
-def _lift_media(result: Json, media: list[Json]) -> Json:
-    """Move a result's binary blocks to `media`, leaving their place in the reply behind."""
-    content = []
-    places: dict[str, str] = {}
-    for block in result.get("content") or ():
-        if data := _binary(block):
-            media.append(block)
-            places[data] = f"[{block.get('type')}: block {len(media) + 1} of this reply]"
-            block = text_block(places[data])
-        content.append(block)
-    if not places:
-        return result
-    # Some servers repeat the same bytes in their structured result.
-    return {**_swap(result, places), "content": content}
-
-
-def _binary(block: object) -> str | None:
-    """The base64 of an image, a sound or an embedded file."""
-    match block:
-        case {"type": "image" | "audio", "data": str(data)} | {"type": "resource", "resource": {"blob": str(data)}}:
-            return data
-    return None
-
-
-def _swap(value: Any, places: dict[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _swap(item, places) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_swap(item, places) for item in value]
-    return places.get(value, value) if isinstance(value, str) else value
-
-
-def _resume_note(outcomes: dict[str, _Outcome]) -> str:
-    def ids(wanted: Callable[[_Outcome], bool]) -> str:
-        return ", ".join(step_id for step_id, outcome in outcomes.items() if wanted(outcome))
-
-    sentences = [f"This plan stopped for the user's consent at: {ids(lambda outcome: outcome.needs_person)}."]
-    if ran := ids(lambda outcome: outcome.ran == "yes"):
-        sentences.append(f"Already run, and must not be repeated: {ran}.")
-    if unknown := ids(lambda outcome: outcome.ran == "unknown"):
-        sentences.append(f"May have run, so check before repeating: {unknown}.")
-    if waiting := ids(lambda outcome: outcome.ran == "no"):
-        sentences.append(f"Not run: {waiting}. Once the user has agreed, send only these.")
-        if ran:
-            sentences.append("Replace each $from that names a finished call with its value, and drop it from `after`.")
-    return " ".join(sentences)
+    def _refusal(self, message: str, reference: Reference) -> InvalidRequest:
+        source = self._sources[reference.source]
+        details: Json = described(source, self._kept.keep(source.result).id)
+        return InvalidRequest(f"{message} Don't repeat {reference.source}: $from also takes this result_id.", **details)

@@ -1,102 +1,91 @@
-"""`$from` and `$literal` in a step's inputs. What a reference yields is data, and is never searched for more."""
+"""`$from`, `$item` and `$literal` in a step. What a reference yields is data, and is never searched for more."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from mcpproxy.core.types import Json
-from mcpproxy.policy.values import brief, named, parse_json, type_name
+from mcpproxy.gateway.expressions import Expression, read_pick
+from mcpproxy.policy.values import brief, type_name
 
 MAX_DEPTH = 64
-_INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reference:
-    """A place in an earlier step's result."""
+    """A part of another step's result, or of a kept one."""
 
-    step: str
+    source: str
+    path: str = ""
+    pick: Expression | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.path and not self.pick
+
+
+@dataclass(frozen=True, eq=False)
+class ItemPart:
+    """A part of the item that a `for_each` is at."""
+
     path: str
 
 
-def substitute(value: Any, resolve: Callable[[Reference], Any], depth: int = 0) -> Any:
-    """A copy of `value` with each reference resolved. Raises ValueError for a malformed one."""
+Placeholder = Reference | ItemPart
+
+
+def read_template(value: Any, found: list[Placeholder], depth: int = 0) -> Any:
+    """A copy of `value` that holds placeholders, which are added to `found` too. Raises ValueError for a bad one."""
     if depth > MAX_DEPTH:
         raise ValueError(f"values are nested past the limit of {MAX_DEPTH} levels")
     if isinstance(value, list):
-        return [substitute(item, resolve, depth + 1) for item in value]
+        return [read_template(item, found, depth + 1) for item in value]
     if not isinstance(value, dict):
         return value
+    for key in ("$literal", "$item"):
+        if key in value and len(value) > 1:
+            raise ValueError(f"{key} must be the only key of {brief(value)}")
     if "$literal" in value:
-        if len(value) > 1:
-            raise ValueError(f"$literal must be the only key of {brief(value)}")
-        return value["$literal"]
-    if "$from" in value:
-        return resolve(_reference(value))
-    return {key: substitute(item, resolve, depth + 1) for key, item in value.items()}
+        return _Literal(value["$literal"])
+    if "$from" in value or "$item" in value:
+        found.append(_reference(value) if "$from" in value else ItemPart(_pointer(value["$item"])))
+        return found[-1]
+    return {key: read_template(item, found, depth + 1) for key, item in value.items()}
+
+
+def fill(template: Any, resolve: Callable[[Placeholder], Any]) -> Any:
+    """A copy of `template` with each placeholder's value in its place."""
+    if isinstance(template, list):
+        return [fill(item, resolve) for item in template]
+    if isinstance(template, dict):
+        return {key: fill(item, resolve) for key, item in template.items()}
+    if isinstance(template, _Literal):
+        return template.value
+    return resolve(template) if isinstance(template, Placeholder) else template
+
+
+@dataclass(frozen=True)
+class _Literal:
+    value: Any
 
 
 def _reference(value: Json) -> Reference:
-    step, path = value["$from"], value.get("path", "")
-    if type_name(step) not in ("string", "integer") or value.keys() - {"$from", "path"}:
-        raise ValueError(f'{brief(value)} must be {{"$from": "<id>", "path": "<JSON Pointer>"}}, or inside a $literal')
+    source = value["$from"]
+    if type_name(source) not in ("string", "integer") or value.keys() - {"$from", "path", "pick"}:
+        raise ValueError(
+            f'{brief(value)} must be {{"$from": "<id>"}} with a "pick" (JMESPath) or a "path" (JSON Pointer), '
+            "or inside a $literal"
+        )
+    reference = Reference(str(source), _pointer(value.get("path", "")), read_pick(value.get("pick"), "the pick"))
+    if reference.path and reference.pick:
+        raise ValueError(f"{brief(value)} has both a path and a pick, and may have only one")
+    return reference
+
+
+def _pointer(path: object) -> str:
     if not isinstance(path, str) or path[:1] not in ("", "/") or re.search("~(?![01])", path):
-        raise ValueError(f'the path {brief(path)} must be a JSON Pointer, such as "/items/0/id"')
-    return Reference(str(step), path)
-
-
-class Source:
-    """A finished step's result, as references see it."""
-
-    def __init__(self, result: Json) -> None:
-        self._result = result
-
-    @cached_property
-    def _documents(self) -> list[Any]:
-        """Best first. The text is tried too, since servers wrap JSON text in a structured {"result": text}."""
-        structured = self._result.get("structuredContent")
-        documents = [] if structured is None else [structured]
-        texts = [block.get("text", "") for block in self._result.get("content") or () if block.get("type") == "text"]
-        parsed = []
-        with suppress(ValueError):
-            for text in texts:
-                parsed.append(parse_json(text))
-        if len(parsed) == len(texts) > 1:
-            # Some servers send an array as one block an item.
-            documents.append(parsed)
-        return [*documents, parsed[0] if parsed else "\n".join(texts)]
-
-    def at(self, path: str) -> Any:
-        """The value at a JSON Pointer. The LookupError says what is there instead."""
-        failures = []
-        for document in self._documents:
-            try:
-                return _follow(document, path)
-            except LookupError as error:
-                failures.append(error)
-        raise failures[0]
-
-
-def _follow(node: Any, path: str) -> Any:
-    reached = ""
-    for token in path.split("/")[1:]:
-        key = token.replace("~1", "/").replace("~0", "~")
-        if isinstance(node, dict) and key in node:
-            node = node[key]
-        elif isinstance(node, list) and _INDEX.fullmatch(key) and int(key) < len(node):
-            node = node[int(key)]
-        else:
-            raise LookupError(f"{reached or 'the result'} is {_outline(node)}")
-        reached += f"/{token}"
-    return node
-
-
-def _outline(node: Any) -> str:
-    if isinstance(node, dict):
-        return f"an object with the keys {brief(list(node), 300)}"
-    return f"an array of {len(node)} items" if isinstance(node, list) else named(node)
+        raise ValueError(f'the path {brief(path)} must be a JSON Pointer, such as "/items/0/id", or "" for the whole')
+    return path

@@ -1,39 +1,15 @@
-"""Cutting a large result where the model can see the cut, and keeping the rest to be paged and searched."""
+"""Reading a tool result's blocks, measuring it, and adding the proxy's notices to it."""
 
 from __future__ import annotations
 
-import os
-import re
-from collections import OrderedDict
 from contextlib import suppress
 
-from mcpproxy.core.errors import InvalidRequest
-from mcpproxy.core.names import OWN_NAME
-from mcpproxy.core.types import Json, Tool, compact, text_block
-from mcpproxy.protocol import wire
+from mcpproxy.core.types import Json, compact, text_block
+from mcpproxy.policy.values import parse_json
 
-READ_RESULT = Tool(
-    OWN_NAME,
-    {
-        "name": "read_result",
-        "inputSchema": {
-            "type": "object",
-            "properties": {
-                "result_id": {"type": "string"},
-                "offset": {"type": "integer", "minimum": 0},
-                "find": {"type": "string", "maxLength": 1000},
-            },
-            "required": ["result_id"],
-            "additionalProperties": False,
-        },
-    },
-)
-# Results are kept in memory only, since they may be private. The oldest go first.
-KEPT_RESULTS = 64
-KEPT_CHARACTERS = 32 * 2**20
-NOTICE_BYTES = 400
-MATCH_CONTEXT = 150
-MAX_MATCHES = 20
+NOTICE_KEY = "mcpproxy/notice"
+# Any of these in an output schema may refuse a key that the server did not foresee.
+_CLOSING_KEYWORDS = {"patternProperties", "propertyNames", "maxProperties", "const", "enum", "$ref", "not", "if"}
 
 
 def blocks_of(result: Json) -> list[Json]:
@@ -41,8 +17,30 @@ def blocks_of(result: Json) -> list[Json]:
     return content if isinstance(content, list) else []
 
 
-def with_notice(result: Json, text: str) -> Json:
-    return {**result, "content": [*blocks_of(result), text_block(text)]}
+def text_of(block: object) -> str | None:
+    """The text of a text block or of an embedded text resource."""
+    holder = block.get("resource") if isinstance(block, dict) and block.get("type") == "resource" else block
+    text = holder.get("text") if isinstance(holder, dict) else None
+    return text if isinstance(text, str) else None
+
+
+def binary_of(block: object) -> str | None:
+    """The base64 of an image, a sound or an embedded file."""
+    match block:
+        case {"type": "image" | "audio", "data": str(data)} | {"type": "resource", "resource": {"blob": str(data)}}:
+            return data
+    return None
+
+
+def words_of(block: object) -> str | None:
+    """What a model reads of a block: its text, or a link's JSON. None for binary data."""
+    if (text := text_of(block)) is not None:
+        return text
+    return compact(block) if binary_of(block) is None else None
+
+
+def text_result(*texts: str) -> Json:
+    return {"content": [text_block(text) for text in texts], "isError": False}
 
 
 def with_text(result: Json) -> Json:
@@ -53,134 +51,70 @@ def with_text(result: Json) -> Json:
     return {**result, "content": [] if structured is None else [text_block(compact(structured))]}
 
 
+def with_notice(result: Json, text: str, *, structured_too: bool = True) -> Json:
+    """Add a last block. Some clients show their model only the structured content, so the notice goes there too."""
+    noted = {**result, "content": [*blocks_of(result), text_block(text)]}
+    structured = result.get("structuredContent")
+    if structured_too and isinstance(structured, dict):
+        earlier = structured.get(NOTICE_KEY)
+        noted["structuredContent"] = {**structured, NOTICE_KEY: f"{earlier}\n{text}" if earlier else text}
+    return noted
+
+
+def allows_notice(schema: object) -> bool:
+    """Whether an output schema surely accepts one more key, so that a client which checks it accepts the result."""
+    if not isinstance(schema, dict):
+        return schema is not False
+    others = (schema.get(key, True) for key in ("additionalProperties", "unevaluatedProperties"))
+    branches = (
+        branch for key in ("allOf", "anyOf", "oneOf") if isinstance(schema.get(key), list) for branch in schema[key]
+    )
+    return (
+        not _CLOSING_KEYWORDS & schema.keys()
+        and all(other in (True, {}, {"type": "string"}) for other in others)
+        and all(map(allows_notice, branches))
+    )
+
+
+def as_text_only(result: Json) -> Json:
+    """The result without structured content, which becomes a block unless the text already says it."""
+    plain = without_repeat(result)
+    if (structured := plain.get("structuredContent")) is None:
+        return plain
+    rest = {key: value for key, value in plain.items() if key != "structuredContent"}
+    return {**rest, "content": [*blocks_of(plain), text_block(compact(structured))]}
+
+
+def without_repeat(result: Json) -> Json:
+    """The result without its structured content if that only says again what the text says, as it usually does."""
+    structured = result.get("structuredContent")
+    texts = [text for block in blocks_of(result) if (text := text_of(block)) is not None]
+    if structured is None or not _repeats(structured, texts):
+        return result
+    return {key: value for key, value in result.items() if key != "structuredContent"}
+
+
+def size_of(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def head_of(text: str, size: int) -> str:
+    """As much of the text's start as fits in `size` bytes."""
+    size = max(size, 0)
+    return text[:size].encode(errors="replace")[:size].decode(errors="ignore")
+
+
 def counted_bytes(result: Json) -> int:
-    """The bytes that count against the limit: those of the text or of the structured content, whichever are more."""
-    text = "".join(filter(None, map(_text_of, blocks_of(result))))
-    return max(len(_bytes(text)), len(_bytes(compact(result.get("structuredContent")))))
-
-
-class KeptResults:
-    """The latest results that were cut, in memory."""
-
-    def __init__(self) -> None:
-        self._texts: OrderedDict[str, str] = OrderedDict()
-
-    def cut(self, result: Json, limit: int) -> Json:
-        """The result itself if its text and its structured content each fit in `limit` bytes, or if that is 0."""
-        if not limit:
-            return result
-        texts = [text for block in blocks_of(result) if (text := _text_of(block)) is not None]
-        structured = result.get("structuredContent")
-        structure_fits = structured is None or len(wire.encode(structured)) - 1 <= limit
-        text_fits = sum(map(len, texts)) <= limit and sum(len(_bytes(text)) for text in texts) <= limit
-        if text_fits and structure_fits:
-            return result
-        content, shown = _first_blocks(blocks_of(result), limit if text_fits else _page_bytes(limit))
-        cut = {**result, "content": content}
-        if not structure_fits:
-            del cut["structuredContent"]
-            if not _repeats(structured, texts):
-                texts.append(compact(structured))
-        whole = "\n".join(texts)
-        result_id = f"r_{os.urandom(4).hex()}"
-        self._texts[result_id] = whole
-        while len(self._texts) > 1 and (
-            len(self._texts) > KEPT_RESULTS or sum(map(len, self._texts.values())) > KEPT_CHARACTERS
-        ):
-            self._texts.popitem(last=False)
-        return with_notice(cut, _notice(result_id, shown, len(whole)))
-
-    def read(self, inputs: Json, limit: int) -> Json:
-        result_id, offset = inputs["result_id"], int(inputs.get("offset", 0))
-        if result_id not in self._texts:
-            raise InvalidRequest(f"No result '{result_id[:40]}' is kept: only the latest are, until mcpproxy stops.")
-        self._texts.move_to_end(result_id)
-        whole, budget = self._texts[result_id], _page_bytes(limit or 48_000)
-        if offset > len(whole):
-            raise InvalidRequest(f"`offset` is past the end: the result has {len(whole)} characters.")
-        if inputs.get("find"):
-            return {"content": [text_block(compact(_find(whole, inputs["find"], offset, budget)))], "isError": False}
-        page = _head(whole[offset : offset + budget], budget) or whole[offset : offset + 1]
-        notice = _notice(result_id, offset + len(page), len(whole))
-        return {"content": [text_block(page), text_block(notice)], "isError": False}
-
-
-def _page_bytes(limit: int) -> int:
-    return max(limit - NOTICE_BYTES, limit // 2, 1)
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="replace")
-
-
-def _head(text: str, size: int) -> str:
-    return _bytes(text[:size])[:size].decode(errors="ignore")
-
-
-def _text_of(block: object) -> str | None:
-    holder = block.get("resource") if isinstance(block, dict) and block.get("type") == "resource" else block
-    text = holder.get("text") if isinstance(holder, dict) else None
-    return text if isinstance(text, str) else None
-
-
-def _first_blocks(blocks: list[Json], budget: int) -> tuple[list[Json], int]:
-    """Every block without text, and text up to the budget. Also the offset where the kept text goes on."""
-    kept, offset, full = [], -1, False
-    for block in blocks:
-        text = _text_of(block)
-        if text is None:
-            kept.append(block)
-        elif not full:
-            head = _head(text, budget)
-            full = len(head) < len(text)
-            if full and not head:
-                # Some model providers reject an empty text block.
-                continue
-            budget -= len(head.encode())
-            offset += 1 + len(head)
-            embedded = block.get("type") == "resource"
-            kept.append(
-                {**block, "resource": {**block["resource"], "text": head}} if embedded else {**block, "text": head}
-            )
-    return kept, max(offset, 0)
+    """The bytes that count against the limit: those of the blocks or of the structured content, whichever are more."""
+    structured = result.get("structuredContent")
+    blocks = sum(size_of(words_of(block) or "") for block in blocks_of(result))
+    return blocks if structured is None else max(blocks, size_of(compact(structured)))
 
 
 def _repeats(structured: object, texts: list[str]) -> bool:
-    """Whether the structured content only says again what the text says, as it usually does."""
-    if len(texts) != 1:
-        return False
-    values = list(structured.values()) if isinstance(structured, dict) else []
-    if values == texts:
-        return True
+    wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
+    readings: list[object] = [texts, "\n".join(texts)]
     with suppress(ValueError):
-        parsed = wire.parse(_bytes(texts[0]))
-        return parsed == structured or values == [parsed]
-    return False
-
-
-def _notice(result_id: str, offset: int, total: int) -> str:
-    more = offset < total
-    advice = (
-        f"The result is cut. For more, call use_tool with the name {READ_RESULT.full_name} and the inputs "
-        "{result_id, offset: next_offset}, or {result_id, find: text} to search it."
-    )
-    return compact(
-        {
-            "notice": advice if more else "The text ends here.",
-            "result_id": result_id,
-            "next_offset": offset if more else None,
-            "total_characters": total,
-        }
-    )
-
-
-def _find(whole: str, wanted: str, offset: int, budget: int) -> Json:
-    matches: list[Json] = []
-    for match in re.compile(re.escape(wanted), re.IGNORECASE).finditer(whole, offset):
-        around = whole[max(match.start() - MATCH_CONTEXT, 0) : match.end() + MATCH_CONTEXT]
-        found = {"offset": match.start(), "text": around}
-        budget -= len(_bytes(compact(found)))
-        if matches and (budget < 0 or len(matches) == MAX_MATCHES):
-            return {"matches": matches, "next_offset": match.start()}
-        matches.append(found)
-    return {"matches": matches, "next_offset": None}
+        parsed = [parse_json(text) for text in texts]
+        readings += [parsed, *parsed] if len(parsed) == 1 else [parsed]
+    return bool(texts) and any(value in readings for value in [structured, *wrapped])

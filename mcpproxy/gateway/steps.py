@@ -2,42 +2,57 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from mcpproxy.core.errors import InvalidRequest
-from mcpproxy.core.types import Json
-from mcpproxy.gateway.references import Reference, substitute
+from mcpproxy.gateway.expressions import Expression, read_pick
+from mcpproxy.gateway.extra_keys import CLIENT_KEYS
+from mcpproxy.gateway.kept import KeptResults
+from mcpproxy.gateway.loops import check_items
+from mcpproxy.gateway.references import ItemPart, Placeholder, Reference, fill, read_template
 from mcpproxy.policy.values import brief, named, parse_json, type_name
 
 MAX_STEPS = 32
 # Each reference copies a result, so their number bounds how large a plan can grow as it runs.
 MAX_REFERENCES = 256
 MAX_ID_LENGTH = 64
-_SHAPE = '{"id", "name", "inputs", "after"}'
+_SHAPE = '{"id", "name", "inputs", "after", "pick", "quiet", "for_each"}'
 # query_id belongs beside `calls`, but does no harm here. Any other key may be a misspelt `after`.
-_KEYS = {"id", "name", "inputs", "after", "query_id"}
+_KEYS = {"id", "name", "inputs", "after", "pick", "quiet", "for_each", "query_id", *CLIENT_KEYS}
 
 
 @dataclass(frozen=True)
 class Step:
-    """One call of a plan."""
+    """One call of a plan. `inputs` and `for_each` are templates that hold its references and item parts."""
 
     id: str
     name: str
-    inputs: Json
+    inputs: Any
+    for_each: Any
+    references: list[Reference]
+    item_parts: list[ItemPart]
     waits_for: tuple[str, ...]
-    references: int
+    pick: Expression | None
+    quiet: bool
 
 
-def read_steps(calls: object) -> list[Step]:
+def read_steps(calls: object, kept: KeptResults) -> list[Step]:
+    """A reference may also name one of the `kept` results. Raises InvalidRequest."""
     try:
         steps = _read(calls)
+        ids = {step.id for step in steps}
+        steps = [replace(step, waits_for=_waits_for(step, ids, kept)) for step in steps]
         _check_links(steps)
     except ValueError as error:
         raise InvalidRequest(f"Nothing in this plan ran: {error}.") from error
     return steps
+
+
+def _waits_for(step: Step, ids: set[str], kept: KeptResults) -> tuple[str, ...]:
+    sources = [ref.source for ref in step.references if ref.source in ids or ref.source not in kept]
+    return tuple(dict.fromkeys([*step.waits_for, *sources]))
 
 
 def _read(calls: object) -> list[Step]:
@@ -62,13 +77,46 @@ def _step(entry: Any, where: str) -> Step:
     inputs = _decoded(entry.get("inputs"), f"{where}.inputs")
     if not isinstance(inputs, dict | None):
         raise ValueError(f"{where}.inputs must be an object, not {named(inputs)}")
-    references: list[Reference] = []
+    template, placeholders = _template(inputs or {}, f"{where}.inputs")
+    parts = [placeholder for placeholder in placeholders if isinstance(placeholder, ItemPart)]
+    for_each, sources = _for_each(entry.get("for_each"), parts, where)
+    references = [placeholder for placeholder in sources + placeholders if isinstance(placeholder, Reference)]
+    after = tuple(_after(entry.get("after"), f"{where}.after"))
+    pick = read_pick(entry.get("pick"), f"{where}.pick")
+    return Step(step_id, name, template, for_each, references, parts, after, pick, _quiet(entry.get("quiet"), where))
+
+
+def _template(value: Any, where: str) -> tuple[Any, list[Placeholder]]:
+    found: list[Placeholder] = []
     try:
-        substitute(inputs, references.append)
+        return read_template(value, found), found
     except ValueError as error:
-        raise ValueError(f"in {where}.inputs, {error}") from error
-    waits_for = [*_after(entry.get("after"), f"{where}.after"), *(reference.step for reference in references)]
-    return Step(step_id, name, inputs or {}, tuple(dict.fromkeys(waits_for)), len(references))
+        raise ValueError(f"in {where}, {error}") from error
+
+
+def _for_each(value: Any, parts: list[ItemPart], where: str) -> tuple[Any, list[Placeholder]]:
+    value = _decoded(value, f"{where}.for_each")
+    if value is None:
+        if parts:
+            raise ValueError(f"{where} uses $item, and has no for_each")
+        return None, []
+    template, found = _template(value, f"{where}.for_each")
+    if any(isinstance(placeholder, ItemPart) for placeholder in found):
+        raise ValueError(f"{where}.for_each holds an $item, which belongs in the inputs")
+    if not isinstance(template, Reference):
+        try:
+            # What a reference among the items holds is not known yet.
+            check_items(fill(template, lambda _: None), [] if found else parts)
+        except ValueError as error:
+            raise ValueError(f"in {where}, {error}") from error
+    return template, found
+
+
+def _quiet(value: Any, where: str) -> bool:
+    value = {"true": True, "false": False}.get(value, value) if isinstance(value, str) else value
+    if not isinstance(value, bool | None):
+        raise ValueError(f"{where}.quiet must be true or false, not {named(value)}")
+    return bool(value)
 
 
 def _after(value: Any, where: str) -> list[str]:
@@ -100,7 +148,7 @@ def _check_links(steps: list[Step]) -> None:
     ids = [step.id for step in steps]
     if repeated := sorted({step_id for step_id in ids if ids.count(step_id) > 1}):
         raise ValueError(f"each call needs its own id, but these are duplicates: {', '.join(repeated)}")
-    if (references := sum(step.references for step in steps)) > MAX_REFERENCES:
+    if (references := sum(len(step.references) for step in steps)) > MAX_REFERENCES:
         raise ValueError(f"it has {references} $from references, and the limit is {MAX_REFERENCES}. Split it")
     for step in steps:
         if unknown := [other for other in step.waits_for if other not in ids]:

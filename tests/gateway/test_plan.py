@@ -1,6 +1,5 @@
 import json
 from copy import deepcopy
-from functools import partial
 from random import Random
 
 import anyio
@@ -8,45 +7,9 @@ import pytest
 
 from mcpproxy.core.errors import CallTimeout, InvalidRequest, NeedsApproval, NeedsAuthorization, UnknownTool
 from mcpproxy.core.types import text_block
-from mcpproxy.gateway.plan import run_plan
+from tests.support.plans import Tools, ref, reply_to, run, statuses, step, texts
 
 IMAGE = {"type": "image", "data": "aW1hZ2U=", "mimeType": "image/png"}
-
-
-class Tools:
-    """`echo` returns its inputs as JSON text; any other name returns, or raises, what it was given here."""
-
-    def __init__(self, **outcomes):
-        self.outcomes, self.calls = outcomes, []
-
-    async def __call__(self, name, inputs):
-        self.calls.append((name, inputs))
-        await anyio.lowlevel.checkpoint()
-        outcome = self.outcomes.get(name, {"content": [text_block(json.dumps(inputs))]})
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
-
-
-def step(step_id, name="echo", after=None, **inputs):
-    return {"id": step_id, "name": name, "inputs": inputs, "after": after}
-
-
-def ref(step_id, path=""):
-    return {"$from": step_id, "path": path}
-
-
-def run(calls, tools, **options):
-    reply = anyio.run(partial(run_plan, calls, tools, **options))
-    return reply, {entry["id"]: entry for entry in json.loads(reply["content"][0]["text"])["results"]}
-
-
-def statuses(entries):
-    return {step_id: entry["status"] for step_id, entry in entries.items()}
-
-
-def texts(*blocks):
-    return {"content": [text_block(block) for block in blocks]}
 
 
 @pytest.mark.parametrize(
@@ -116,6 +79,17 @@ def nested(depth):
         ([{"id": "a", "name": "echo", "inputs": [1]}], r"calls\[1\].inputs"),
         ([{"id": "a", "name": "echo", "inputs": "{oops"}], "not JSON"),
         ([7], "must be an object"),
+        ([step("a") | {"pick": "items[?"}], r"calls\[1\].pick .* is not JMESPath"),
+        ([step("a", x={"$from": "fine", "pick": "a..b"})], "is not JMESPath"),
+        ([step("a", x={"$from": "fine", "pick": "a", "path": "/a"})], "only one"),
+        ([step("a") | {"quiet": "very"}], "true or false"),
+        ([step("a", x={"$item": ""})], "has no for_each"),
+        ([step("a", x={"$item": "id"}) | {"for_each": [1]}], "JSON Pointer"),
+        ([step("a", x={"$item": "/id"}) | {"for_each": [{"id": 1}, {}]}], "item 1 of for_each has nothing at /id"),
+        ([step("a") | {"for_each": [{"$item": ""}]}], "belongs in the inputs"),
+        ([step("a") | {"for_each": {"a": 1}}], "must be an array"),
+        ([step("a") | {"for_each": ref("ghost")}], "ghost"),
+        ([step("a") | {"for_each": list(range(201))}], "limit is 200"),
     ],
 )
 def test_a_bad_plan_is_refused_before_anything_runs(rest, cause):
@@ -143,7 +117,7 @@ def test_a_step_starts_as_soon_as_its_own_dependencies_are_done():
             return texts(name)
 
         with anyio.fail_after(30):
-            return await run_plan([step("slow", "wait"), step("a"), step("b", "release", after=["a"])], call)
+            return await reply_to([step("slow", "wait"), step("a"), step("b", "release", after=["a"])], Tools(call))
 
     assert [entry["status"] for entry in json.loads(anyio.run(main)["content"][0]["text"])["results"]] == ["ok"] * 3
 
@@ -159,7 +133,7 @@ def test_cancelling_a_plan_stops_the_running_step_and_starts_no_more():
                 scope.cancel()
                 await anyio.sleep_forever()
 
-            await run_plan([step("a", "first"), step("b", "second", after=["a"])], call)
+            await reply_to([step("a", "first"), step("b", "second", after=["a"])], Tools(call))
         return scope.cancelled_caught
 
     assert anyio.run(main)
@@ -201,12 +175,11 @@ def test_media_follow_as_real_blocks_and_stay_whole_for_references():
     assert tools.outcomes["photo"] == result
 
 
-def test_references_see_the_result_that_shrink_cuts():
-    tools = Tools()
-    calls = [step("a", x="long" * 100), step("b", y=ref("a", "/x"))]
-    _, entries = run(calls, tools, shrink=lambda result: texts("cut"))
-    assert entries["a"]["result"] == texts("cut")
-    assert tools.calls[-1] == ("echo", {"y": "long" * 100})
+def test_references_see_the_whole_of_a_result_that_is_cut():
+    tools = Tools(sink=texts("done"))
+    _, entries = run([step("a", x="long" * 1000), step("b", "sink", y=ref("a", "/x"))], tools, limit=2000)
+    assert "result_id" in entries["a"]["result"]["content"][-1]["text"]
+    assert tools.calls[-1] == ("sink", {"y": "long" * 1000})
 
 
 def test_random_plans_match_running_them_one_by_one():
@@ -232,7 +205,7 @@ def test_random_plans_match_running_them_one_by_one():
             finished.append(inputs["me"])
             return {"content": [], "structuredContent": {"sum": 1 + sum(inputs["terms"])}, "isError": name == "fail"}
 
-        _, entries = run(calls, call)
+        _, entries = run(calls, Tools(call))
         assert list(entries) == [entry["id"] for entry in calls], seed
         assert statuses(entries) == expected, seed
         assert sorted(finished) == sorted(key for key in expected if expected[key] != "skipped"), seed

@@ -11,6 +11,6 @@ def test_a_plans_results_are_cut_only_when_together_they_pass_the_limit(home):
         results = body(client.call("use_tool", {"calls": calls}))["results"]
         return [len(entry["result"]["content"][0]["text"]) for entry in results]
 
-    assert shown(8000, 10, 990) == [8000, 10, 990]
+    assert shown(7700, 10, 990) == [7700, 10, 990]
     small, large, larger = shown(1000, 5000, 50_000)
-    assert small == 1000 and 3000 < large == larger <= 4000
+    assert small == 1000 and 3000 < large <= 4000 and abs(large - larger) < 10

@@ -1,0 +1,117 @@
+"""Expressions, outlines, and which reading of a result a pick sees."""
+
+import json
+
+import jmespath
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcpproxy.gateway import expressions
+from mcpproxy.gateway.expressions import Expression, NothingPicked
+from mcpproxy.gateway.outlines import example_pick, outline
+from mcpproxy.gateway.sources import Source
+from tests.support.plans import texts, wrapped
+
+ROWS = [{"id": 1, "state": "open", "title": "Café"}, {"id": 2, "state": "closed"}]
+scalars = st.none() | st.booleans() | st.integers() | st.text(max_size=5)
+values = st.recursive(
+    scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=4), inner), max_leaves=25
+)
+
+
+def pick(result, text):
+    return Source(result).pick(Expression(text))
+
+
+@pytest.mark.parametrize(
+    ("result", "text", "value"),
+    [
+        (texts(json.dumps(ROWS)), "[?state=='open'].id", [1]),
+        (texts('{"a": 1}') | {"structuredContent": {"a": 2}}, "a", 2),
+        (texts('{"a": []}'), "a", []),
+        (texts('{"a": 0}'), "a", 0),
+        (texts('{"a": false}'), "a", False),
+        (texts('{"a": 1}'), "{b: b}", {"b": None}),
+        (texts('\ufeff{"a": 1}'), "a", 1),
+        (texts('{"a": 1}', '{"a": 2}'), "[].a", [1, 2]),
+        (wrapped(json.dumps(ROWS)), "length(@)", 2),
+        (wrapped('{"a": 1}'), "{a: a}", {"a": 1}),
+        (wrapped('{"a": 1}'), "content", '{"a": 1}'),
+        (wrapped('[{"content": "x"}]'), "[].content", ["x"]),
+        (wrapped("ok\r\nERROR one\nok"), "lines(@)[?contains(lower(@), 'error')]", ["ERROR one"]),
+        (texts('{"n": 1}\n{"n": 2}'), "sum(lines(@)[].from_json(@).n)", 3),
+        (texts("a,b\nc,d"), "lines(@)[*].split(@, ',')[1]", ["b", "d"]),
+        (texts("[\n1\n]"), "lines(@)[1]", "1"),
+        (texts(json.dumps(ROWS)), "to_string([].title)", '["Café"]'),
+        ({"content": [{"type": "resource", "resource": {"uri": "x://1", "text": '{"a": 1}'}}]}, "a", 1),
+    ],
+)
+def test_a_pick_takes_its_value(result, text, value):
+    assert pick(result, text) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a[?n > 5]", "a number as `5`"),
+        ("a b", "not JMESPath"),
+        ("'open", "not JMESPath"),
+        ("size(a)", "unknown function .*length"),
+        ("length(a, b)", "takes 1"),
+        ("a[::0]", "step of 0"),
+        ("a" * 2001, "limit is 2000"),
+        ("(" * 990 + "a" + ")" * 990, "too deeply"),
+        (["a"], "in a string"),
+    ],
+)
+def test_a_malformed_expression_is_refused_without_a_result(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        Expression(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("nothing", "gave null"),
+        ("abs(@)", r"abs\(\) needs number, and got array"),
+        ("[?state > `1`]", "failed"),
+        ("to_number('nan')", "failed"),
+        ("&id", "failed"),
+        ("[@,@]|" * 40 + "to_string(@)", "limit of 32 MiB"),
+        ("(" + "[@,@]|" * 40 + "@) == (" + "[@,@]|" * 40 + "@)", "limit of 32 MiB"),
+        ("to_string(@)|" + "join(@,[@,@,@,@,@,@,@,@])|" * 20 + "@", "limit of 32 MiB"),
+    ],
+)
+def test_a_pick_that_fails_or_explodes_says_why(text, cause):
+    with pytest.raises(NothingPicked, match=cause):
+        pick(texts(json.dumps(ROWS)), text)
+
+
+def test_a_slow_pick_is_stopped(monkeypatch):
+    monkeypatch.setattr(expressions, "MAX_SECONDS", 0.01)
+    with pytest.raises(NothingPicked, match="took longer"):
+        pick(texts(json.dumps(list(range(20_000)))), "[?@ > `-1`]|" * 100 + "[0]")
+
+
+@given(values, st.sampled_from(["@", "*", "[]", "[*][0]", "[?@]", "[::-1]", "[@, type(@)]", "not_null(@, `1`)"]))
+def test_the_bounds_change_no_value(value, text):
+    expected = jmespath.search(text, value)
+    if expected is None:
+        with pytest.raises(NothingPicked):
+            Expression(text).first_in([value])
+    else:
+        assert Expression(text).first_in([value]) == expected
+
+
+def test_an_outline_has_keys_types_and_lengths():
+    assert outline({"total": 2, "the rows": ROWS}) == (
+        '{total: integer, "the rows": array(2) of {id: integer, state: string(4-6), title?: string(4)}}'
+    )
+
+
+@given(values, st.integers(120, 400))
+def test_an_outline_fits_its_size_and_its_example_works(value, size):
+    assert len(outline(value, size).encode()) <= size
+    if value is not None:
+        Expression(example_pick(value)).first_in([value])

@@ -1,0 +1,174 @@
+"""Moving data through a plan: `pick`, `quiet` and `for_each`."""
+
+import json
+
+import anyio
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mcpproxy.core.errors import Blocked, CallTimeout, Declined, InvalidInputs, NeedsApproval
+from mcpproxy.gateway.kept import KeptResults
+from mcpproxy.gateway.loops import READS_AT_ONCE
+from tests.support.client import body
+from tests.support.plans import Tools, ref, run, statuses, step, texts, wrapped
+
+ISSUES = [{"number": n, "state": "open" if n % 50 == 0 else "closed", "body": "words " * 80} for n in range(1, 151)]
+ITEM = {"$item": ""}
+
+
+def each(items, name="echo", **more):
+    return step("each", name, n=ITEM) | {"for_each": items, **more}
+
+
+def test_listing_filtering_and_closing_is_one_trip_and_a_hundred_bytes():
+    tools = Tools(list=texts(json.dumps(ISSUES)))
+    loop = {"for_each": {"$from": "all", "pick": "[?state=='open']"}, "quiet": True}
+    reply, _ = run([step("all", "list") | {"quiet": True}, step("each", "close", n={"$item": "/number"}) | loop], tools)
+    assert tools.calls[1:] == [("close", {"n": n}) for n in (50, 100, 150)]
+    assert reply["content"] == texts('{"results":[{"id":"all","status":"ok"},{"id":"each","status":"ok"}]}')["content"]
+
+
+def test_a_step_shows_its_pick_and_references_see_the_whole():
+    tools = Tools()
+    _, entries = run([step("a", x=1, y=2) | {"pick": "x"}, step("b", z={"$from": "a", "pick": "y"})], tools)
+    assert entries["a"]["result"]["content"] == texts("1")["content"]
+    assert tools.calls[-1] == ("echo", {"z": 2})
+
+
+def test_a_steps_failed_pick_gives_an_outline_and_holds_up_nothing():
+    kept = KeptResults()
+    _, entries = run([step("a", x=1) | {"pick": "y"}, step("b", z=ref("a", "/x"))], Tools(), kept=kept)
+    told = body(entries["a"]["result"])
+    assert statuses(entries) == {"a": "ok", "b": "ok"}
+    assert (told["outline"], kept.source(told["result_id"]).value) == ("{x: integer}", {"x": 1})
+
+
+@pytest.mark.parametrize("bad", [step("b", z={"$from": "a", "pick": "y"}), step("b") | {"for_each": ref("a", "/x")}])
+def test_after_a_reference_misses_a_later_plan_goes_on_from_the_kept_result(bad):
+    kept, tools = KeptResults(), Tools()
+    _, entries = run([step("a", x=1) | {"quiet": True}, bad], tools, kept=kept)
+    told = body(entries["b"]["result"])
+    assert (told["error"], told["ran"], told["outline"]) == ("invalid_request", "no", "{x: integer}")
+    for result_id in (told["result_id"], entries["a"]["result_id"]):
+        run([step("b", z={"$from": result_id, "pick": "x"})], tools, kept=kept)
+    assert tools.calls == [("echo", {"x": 1}), ("echo", {"z": 1}), ("echo", {"z": 1})]
+
+
+def test_a_quiet_step_that_fails_shows_its_result_unpicked():
+    _, entries = run([step("a", "bad") | {"quiet": True, "pick": "x"}], Tools(bad=texts("why") | {"isError": True}))
+    assert entries["a"]["result"]["content"][0]["text"] == "why"
+
+
+@pytest.mark.parametrize("source", [wrapped("plain words"), wrapped('{ "a": 1 }'), texts('{ "a": 1 }'), texts("12")])
+def test_a_whole_result_goes_as_its_text_to_an_input_that_takes_only_text(source):
+    written = []
+
+    def write(inputs):
+        if not isinstance(inputs["text"], str):
+            return InvalidInputs("text: must be a string")
+        written.append(inputs["text"])
+        return texts("done")
+
+    run([step("a", "source"), step("b", "write", text={"$from": "a"})], Tools(source=source, write=write))
+    assert written == [source["content"][0]["text"]]
+
+
+def test_a_result_is_said_once_unless_the_plan_is_plain():
+    tools = Tools(file=wrapped("text"))
+    assert run([step("a", "file")], tools)[1]["a"]["result"] == wrapped("text")
+    assert run([step("a", "file"), step("b") | {"quiet": True}], tools)[1]["a"]["result"] == texts("text")
+
+
+@pytest.mark.parametrize(
+    ("pick", "value"), [(None, [{"n": 1}, {"n": 2}]), ("[].n", [1, 2]), ("length(@)", 2), ("n", [1, 2])]
+)
+def test_a_loops_value_is_the_list_of_its_runs_values(pick, value):
+    tools = Tools()
+    _, entries = run([each([1, 2], pick=pick), step("next", all=ref("each"), last=ref("each", "/1/n"))], tools)
+    assert body(entries["each"]["result"]) == value
+    assert tools.calls[-1] == ("echo", {"all": [{"n": 1}, {"n": 2}], "last": 2})
+
+
+def test_a_loop_sees_through_wrappers_on_both_sides():
+    tools = Tools(names=wrapped("[1, 2]"), file=lambda inputs: wrapped(json.dumps(inputs)))
+    _, entries = run([step("a", "names"), each({"$from": "a"}, "file", pick="sum([].n)")], tools)
+    assert body(entries["each"]["result"]) == 3
+
+
+def test_an_empty_loop_succeeds_and_an_item_is_only_data():
+    tools = Tools()
+    assert body(run([each([])], tools)[1]["each"]["result"]) == []
+    run([each([{"$literal": {"$from": "ghost"}}])], tools)
+    assert tools.calls == [("echo", {"n": {"$from": "ghost"}})]
+
+
+@pytest.mark.parametrize(("items", "cause"), [([{"n": 1}] * 201, "limit is 200"), ([{"n": 1}, {}], "item 1")])
+def test_items_that_turn_out_wrong_are_refused_before_the_first_runs(items, cause):
+    tools = Tools(list=texts(json.dumps(items)))
+    _, entries = run([step("a", "list"), step("each", n={"$item": "/n"}) | {"for_each": ref("a")}], tools)
+    assert cause in body(entries["each"]["result"])["message"]
+    assert len(tools.calls) == 1
+
+
+@pytest.mark.parametrize(("name", "most"), [("write", 1), ("read", READS_AT_ONCE)])
+def test_only_reads_run_together_and_values_keep_their_order(name, most):
+    running, seen = set(), []
+
+    async def answer(name, inputs):
+        running.add(inputs["n"])
+        seen.append(len(running))
+        for _ in range(30 - inputs["n"]):
+            await anyio.lowlevel.checkpoint()
+        running.remove(inputs["n"])
+        return texts(str(inputs["n"]))
+
+    _, entries = run([each(list(range(20)), name)], Tools(answer))
+    assert (body(entries["each"]["result"]), max(seen)) == (list(range(20)), most)
+
+
+def test_a_partial_failure_says_which_items_ran():
+    failures = {1: Blocked("no"), 2: texts("gone") | {"isError": True}, 3: CallTimeout("late"), 4: Blocked("no")}
+    kept, tools = KeptResults(), Tools(close=lambda inputs: failures.get(inputs["n"], texts('"closed"')))
+    reply, entries = run([each(list(range(6)), "close", quiet=True), step("z", after=["each"])], tools, kept=kept)
+    told = body(entries["each"]["result"])
+    assert (statuses(entries), reply["isError"]) == ({"each": "error", "z": "skipped"}, False)
+    assert entries["each"]["items"] == {"ok": [0, 5], "error": [1, 2, 3, 4], "skipped": []}
+    assert [(one["indexes"], one["ran"]) for one in told["failures"]] == [
+        ([1, 4], "no"),
+        ([2], "yes"),
+        ([3], "unknown"),
+    ]
+    assert kept.source(told["result_id"]).value == ["closed", None, None, None, None, "closed"]
+
+
+@pytest.mark.parametrize(("stop", "failed"), [(NeedsApproval("ask"), [1]), (Declined("no"), [1, 2, 3])])
+def test_a_loop_does_not_keep_asking_the_person(stop, failed):
+    tools = Tools(close=lambda inputs: stop if inputs["n"] else texts("closed"))
+    reply, entries = run([each(list(range(6)), "close")], tools)
+    assert entries["each"]["items"] == {"ok": [0], "error": failed, "skipped": list(range(len(failed) + 1, 6))}
+    assert ("Run in part" in reply["content"][-1]["text"]) == isinstance(stop, NeedsApproval)
+
+
+LINK = {"type": "resource_link", "uri": "file:///a", "name": "a"}
+words = st.builds(
+    lambda word, times: word * times, st.text('a"\n\x01é😀', min_size=1, max_size=4), st.integers(1, 3000)
+)
+results = st.one_of(
+    words.map(texts),
+    words.map(wrapped),
+    words.map(Blocked),
+    words.map(lambda text: texts("see") | {"structuredContent": {"rows": [text]}, "_meta": {"m": text}}),
+    st.integers(1, 300).map(lambda count: {"content": [LINK] * count}),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(results, min_size=1, max_size=6), st.integers(2500, 20_000))
+def test_the_limit_holds_for_the_whole_reply(outcomes, limit):
+    tools = Tools(**{f"t{n}": outcome for n, outcome in enumerate(outcomes)})
+    reply, entries = run([step(name, name) for name in tools.outcomes], tools, limit=limit)
+    assert sum(len(block["text"].encode()) for block in reply["content"]) <= limit
+    for name, outcome in tools.outcomes.items():
+        if isinstance(outcome, Blocked):
+            assert body(entries[name]["result"])["error"] == "blocked"
