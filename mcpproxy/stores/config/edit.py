@@ -16,7 +16,7 @@ from mcpproxy.core.files import locked, write_atomic
 from mcpproxy.stores.config.load import parse_config, read_config_file
 from mcpproxy.stores.config.model import VERSION, Config
 
-NEW_CONFIG = {"version": VERSION}
+NEW_CONFIG = {"version": VERSION, "gateway": {"warm_on_search": True}}
 """What a config holds before its first edit."""
 _KEY_PART = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[\w-]+"""
 _HEAD = re.compile(rf"[ \t]*(\[*)[ \t]*((?:{_KEY_PART})(?:[ \t]*\.[ \t]*(?:{_KEY_PART}))*)")

@@ -147,12 +147,31 @@ def _config(data: Json) -> Config:
     hooks = data.get("hooks", [])
     if not isinstance(hooks, list):
         raise ConfigError("hooks must be a list: start each one with [[hooks]], in double brackets.")
-    return Config(
+    config = Config(
         gateway,
         {name: server_from(name, table, gateway) for name, table in servers.items()},
         {name: _record(ProfileConfig, table, f"profiles.{name}", name=name) for name, table in profiles.items()},
         tuple(_record(HookConfig, table, f"hooks[{number}]") for number, table in enumerate(hooks, 1)),
     )
+    _check_links(config)
+    return config
+
+
+def _check_links(config: Config) -> None:
+    """The checks that span more than one table."""
+    for name, server in config.servers.items():
+        if server.shared and not config.gateway.hub:
+            raise ConfigError(f"servers.{name}.shared needs the hub. Remove it, or remove hub = false from [gateway].")
+    for name in config.profiles:
+        chain = [name]
+        while (parent := config.profiles[chain[-1]].extends) is not None:
+            if parent not in config.profiles:
+                hint = did_you_mean(parent, config.profiles)
+                raise ConfigError(f"profiles.{chain[-1]}.extends names '{parent}', which is no profile.{hint}")
+            if parent in chain:
+                circle = " -> ".join([*chain, parent])
+                raise ConfigError(f"these profiles extend each other in a circle: {circle}. Remove one `extends`.")
+            chain.append(parent)
 
 
 def _table(value: object, where: str) -> Json:
