@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Literal
 
 from mcpproxy import __version__
+from mcpproxy.admin.setup.asking import Asking
+from mcpproxy.admin.setup.journal import Journal
 from mcpproxy.admin.setup.targets import present
 from mcpproxy.admin.staged_secrets import mentions_secret
 from mcpproxy.clients import proxy_entry
@@ -22,7 +24,7 @@ from mcpproxy.core import launch
 from mcpproxy.core.errors import ConfigError, KeyringUnavailable, NeedsAuthorization, ProxyError
 from mcpproxy.core.masking import Masker
 from mcpproxy.core.paths import Paths
-from mcpproxy.policy.rules import Rules, unmatched_rules
+from mcpproxy.policy.rules import Rules, lineage, unmatched_rules
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.expand import secret_names, variable_names
 from mcpproxy.stores.config.guess import literals
@@ -62,7 +64,7 @@ def examine(paths: Paths, machine: Machine, start: bool = True) -> list[Finding]
         findings += _servers(paths, config, start)
         findings += _desktop_path(paths, config, machine)
         findings += _hook_scripts(paths, config)
-    findings += _clients(config, machine)
+    findings += _clients(paths, config, machine)
     masker = Masker()
     for server in servers:
         for name, value in literals(server):
@@ -109,7 +111,10 @@ def _servers(paths: Paths, config: Config, start: bool) -> Iterator[Finding]:
     outcomes = check_servers(paths, [server for server in config.servers.values() if server.enabled]) if start else {}
     for name in config.servers:
         outcome, subject = outcomes.get(name), f"server {name}"
-        if outcome is None:
+        if outcome is None and (missing := _missing_secrets(paths, config.servers[name])):
+            fix = "\n".join(f"mcpproxy secret set {secret}" for secret in missing)
+            yield Finding("fail", subject, f"The keyring lacks {', '.join(missing)}.", fix)
+        elif outcome is None:
             yield Finding("ok", subject, "not started" if config.servers[name].enabled else "disabled")
         elif isinstance(outcome, Catalog):
             detail = "\n".join([f"starts, tools: {len(outcome.tools)}", *outcome.problems])
@@ -126,6 +131,14 @@ def _servers(paths: Paths, config: Config, start: bool) -> Iterator[Finding]:
     for problem in unmatched_rules(config, tools) if start else ():
         if not any(prefix in problem for prefix in unlisted):
             yield Finding("warn", "rules", problem, "Check the spelling against: mcpproxy tools")
+
+
+def _missing_secrets(paths: Paths, server: ServerConfig) -> list[str]:
+    try:
+        return [name for name in secret_names(server) if server.enabled and Secrets(paths).get(name) is None]
+    except (KeyringUnavailable, ConfigError):
+        # The keyring's own check reports this.
+        return []
 
 
 def _desktop_path(paths: Paths, config: Config, machine: Machine) -> Iterator[Finding]:
@@ -170,13 +183,33 @@ def _find(command: str, env: dict[str, str], cwd: str | None) -> str | None:
         return None
 
 
-def _clients(config: Config | None, machine: Machine) -> Iterator[Finding]:
+def _clients(paths: Paths, config: Config | None, machine: Machine) -> Iterator[Finding]:
     views, problems = discover(machine, CLIENTS)
     yield from (Finding("fail", "client", problem) for problem in problems)
     if not views and not problems:
         yield Finding("warn", "clients", "None was found.", "To connect one yourself: mcpproxy setup --print-entry")
     for view in views:
         yield from _client(view, config, machine)
+        try:
+            yield from _approvals(paths, view, config, machine) if config else ()
+        except ConfigError as error:
+            yield Finding("fail", f"{view.title}, approvals", error.message)
+
+
+def _approvals(paths: Paths, view: ClientView, config: Config, machine: Machine) -> Iterator[Finding]:
+    """Whether a profile that `setup` made still asks where its client would."""
+    entry, subject = present(view, machine), f"{view.title}, approvals"
+    profile = config.profiles.get(entry.known.profile or "") if entry and entry.scope in view.own_scopes else None
+    if entry is None or profile is None or profile.client != view.target.client:
+        return
+    asking = Asking(None, Journal(paths, Secrets(paths)).made("approvals"), machine, paths.data)
+    fix = f"mcpproxy setup --client {profile.client}"
+    if asking.has_gap(view, profile):
+        detail = f"The profile {profile.name} has no auto_approve, so allowing use_tool lets every tool run unasked."
+        yield Finding("warn", subject, detail, f"{fix}, or to keep it so: {fix} --no-approvals")
+    elif asking.missing(asking.grants(view, entry.name, lineage(config, profile.name)[0])):
+        detail = f"{asking.settings_file} lacks the proxy's hook or allow rules, so a call may ask twice."
+        yield Finding("warn", subject, detail, fix)
 
 
 def _client(view: ClientView, config: Config | None, machine: Machine) -> Iterator[Finding]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +25,13 @@ from mcpproxy.core.types import Json
 
 if TYPE_CHECKING:
     from mcpproxy.admin.setup.imports import Item
-    from mcpproxy.admin.setup.move import Saving, Setup
+    from mcpproxy.admin.setup.move import Setup
+    from mcpproxy.admin.setup.offers import Offer
+    from mcpproxy.admin.setup.report import Report
+    from mcpproxy.admin.setup.savings import Saving
+    from mcpproxy.stores.config.model import ServerConfig
+
+_COLORS = {"stay": "yellow", "add": "green", "keep": "green"}
 
 
 @click.command()
@@ -42,7 +50,28 @@ if TYPE_CHECKING:
 @click.option(
     "--confirm-destructive/--no-confirm-destructive",
     default=None,
-    help="Whether tools that call themselves destructive wait for your approval. Asked, or off with --yes.",
+    help="Whether tools that are destructive, or do not say, always need approval. Asked, or off with --yes.",
+)
+@click.option(
+    "--approvals/--no-approvals",
+    default=None,
+    help="Whether the proxy asks where the client did. On, unless you turned it off before.",
+)
+@click.option(
+    "--direct/--no-direct", default=None, help="List the tools directly, with no searching. Offered for few tools."
+)
+@click.option(
+    "--login/--no-login", default=None, help="Log in to servers that need it, and move them. Asked, or off with --yes."
+)
+@click.option(
+    "--views/--no-views",
+    default=None,
+    help="List the tools that show MCP Apps, or leave their servers in the client. Asked, or on with --yes.",
+)
+@click.option(
+    "--log-inputs/--no-log-inputs",
+    default=None,
+    help="Keep calls' inputs in the activity log. Asked, or off with --yes.",
 )
 @click.option("--print-entry", is_flag=True, help="Print the proxy's entry, to add to a client yourself.")
 @output.json_option
@@ -52,13 +81,16 @@ def setup(
     yes: bool,
     undo: bool,
     project: bool,
-    confirm_destructive: bool | None,
+    approvals: bool | None,
+    direct: bool | None,
     print_entry: bool,
     as_json: bool,
+    **given: bool | None,
 ) -> None:
     """Move your clients' servers behind the proxy, or put them back.
 
-    Each client and project keeps the servers and rules that it had. A server that cannot be moved stays where it is.
+    Each client and project keeps its servers, its rules and its habit of asking. A server that cannot be moved stays
+    where it is.
     """
     if as_json and not (yes or dry_run or print_entry):
         raise click.UsageError("--json cannot ask. Add --yes or --dry-run.")
@@ -71,10 +103,10 @@ def setup(
     else:
         from mcpproxy.admin.setup.move import Setup
 
-        plan = Setup(Paths.find(), machine, unique(clients or CLIENTS), project)
+        plan = Setup(Paths.find(), machine, unique(clients or CLIENTS), project, approvals, direct)
         if clients and not plan.views and not plan.problems:
             _not_found(machine, clients[0])
-        _move(plan, dry_run, yes, confirm_destructive, as_json)
+        _move(plan, dry_run, yes, given, as_json)
         problems = plan.problems
     for problem in problems:
         output.echo(f"Error: {problem}", err=True, color="red")
@@ -82,24 +114,30 @@ def setup(
         sys.exit(1)
 
 
-def _move(plan: Setup, dry_run: bool, yes: bool, confirm_destructive: bool | None, as_json: bool) -> None:
+def _move(plan: Setup, dry_run: bool, yes: bool, given: Mapping[str, bool | None], as_json: bool) -> None:
+    from mcpproxy.admin.setup.report import outcome_report, plan_report
+
     if not as_json:
-        _show_plan(plan)
-    savings: list[Saving] = []
+        _show(plan_report(plan))
+    savings: Sequence[Saving] = ()
     if plan.targets and not dry_run:
-        planned = plan.imports.moving
         if not yes:
             _agree("Go ahead?")
-            if confirm_destructive is None and sys.stdin.isatty():
-                confirm_destructive = click.confirm(
-                    "Should tools that call themselves destructive wait for your approval?"
-                )
-        with output.progress("Starting each server once") as report:
-            plan.run(bool(confirm_destructive), report)
+        with ExitStack() as bar:
+            report = bar.enter_context(output.progress("Starting each server once"))
+
+            def answer(offer: Offer) -> bool:
+                # Every offer comes after the servers have started, and a bar would draw over the question.
+                bar.close()
+                return _answer(offer, given.get(offer.kind), yes)
+
+            plan.run(answer, report, lambda server: _log_in(plan.paths, server, quiet=as_json))
         ranked = not plan.targets or index_tools(plan.paths)
-        savings = plan.savings()
+        outcome = outcome_report(plan)
+        savings = outcome.savings
         if not as_json:
-            _show_outcome(plan, planned, savings, ranked, offer=confirm_destructive is None)
+            advice = [] if ranked else ["Searches use keywords alone until you run: mcpproxy models pull"]
+            _show(dataclasses.replace(outcome, notes=[*outcome.notes[:-1], *advice, *outcome.notes[-1:]]))
     elif not as_json:
         output.echo("This was a dry run: nothing was changed." if plan.targets else "There is nothing to move.")
         if not plan.views and not plan.problems:
@@ -110,8 +148,35 @@ def _move(plan: Setup, dry_run: bool, yes: bool, confirm_destructive: bool | Non
             )
     if as_json:
         entries = [_row(plan, item) for item in plan.imports.items]
-        context = [vars(saving) for saving in savings]
-        output.print_json({"dry_run": dry_run, "entries": entries, "context": context, "problems": plan.problems})
+        context = [vars(saving) | {"direct_is_better": saving.direct_is_better} for saving in savings]
+        shown = plan_report(plan)
+        notes = [*(note for section in shown.sections for note in section.notes), *shown.notes, *plan.notes]
+        output.print_json(
+            {"dry_run": dry_run, "entries": entries, "context": context, "notes": notes, "problems": plan.problems}
+        )
+
+
+def _answer(offer: Offer, given: bool | None, yes: bool) -> bool:
+    if given is not None:
+        return given
+    # A script that pipes in its yes has not agreed to a change of settings.
+    can_ask = sys.stdin.isatty() or offer.kind in ("login", "views")
+    if yes or not can_ask or not offer.worth_asking:
+        return offer.default
+    try:
+        return click.confirm(output.safe(offer.question), default=offer.default or offer.kind in ("login", "direct"))
+    except click.Abort:
+        if sys.stdin.isatty():
+            raise
+        output.echo()
+        return offer.default
+
+
+def _log_in(paths: Paths, server: ServerConfig, quiet: bool) -> None:
+    from mcpproxy.cli.login_commands import log_in
+
+    with redirect_stdout(sys.stderr) if quiet else nullcontext():
+        log_in(paths, server)
 
 
 def _row(plan: Setup, item: Item) -> Json:
@@ -127,106 +192,49 @@ def _row(plan: Setup, item: Item) -> Json:
     }
 
 
-def _show_plan(plan: Setup) -> None:
-    from mcpproxy.clients.permissions import UNREADABLE_SWITCHES
-
-    seen: set[str] = set()
-    for view in plan.views:
-        items = [item for item in plan.imports.items if item.view is view]
-        target = next((target for target in plan.targets if target.view is view), None)
-        if not items and not target:
-            continue
-        files = ", ".join(unique(str(item.scope.path) for item in items) or [str(view.target.path)])
-        output.echo(_short(f"{view.title} ({files})"), bold=True)
-        width = max((len(item.name) for item in items), default=0)
-        for item in items:
-            if item.stays:
-                _show_stay(item, width)
-            else:
-                details = _details(plan, item, merged=item.server in seen or item.server not in plan.imports.new)
-                output.echo(f"  move  {item.name:{width}}  {details}".rstrip())
-                seen.add(item.server)
-        if target:
-            verb = "add  " if target.entry else "keep "
-            output.echo(f"  {verb} {target.entry_name:{width}}  with the profile {target.profile.name}", color="green")
+def _show(report: Report) -> None:
+    for section in report.sections:
+        output.echo(_short(section.title + (f" ({', '.join(section.files)})" if section.files else "")), bold=True)
+        width = max((len(row.name) for row in section.rows), default=0)
+        for row in section.rows:
+            details = _short(row.details).replace("\n", "\n" + " " * (width + 10))
+            gap = " " if len(row.verb) > 4 else "  "
+            output.echo(f"  {row.verb:4}{gap}{row.name:{width}}  {details}".rstrip(), color=_COLORS.get(row.verb))
+        for note in section.notes:
+            output.echo(f"  {_short(note)}")
         output.echo()
-    if blind := unique(
-        CLIENTS[t.view.target.client] for t in plan.targets if t.view.target.client in UNREADABLE_SWITCHES
-    ):
-        output.echo(f"Tools switched off on the settings screen of {' or '.join(blind)} cannot be seen from here.")
-        output.echo("Switch them off again with `deny` in the config.\n")
-    for title in plan.unrestricted() if plan.imports.new else ():
-        output.echo(f"{title} runs mcpproxy with every server, so it will offer these too.\n", color="yellow")
-
-
-def _details(plan: Setup, item: Item, merged: bool) -> str:
-    new, limits = plan.imports.new.get(item.server), item.limits
-    details = [
-        f"shares the server {item.server}" if merged else f"as {item.server}" if item.server != item.name else "",
-        "still disabled" if limits.off else "",
-        f"{', '.join(name.partition('/')[2] for name in new.secrets)} to the keyring" if new and new.secrets else "",
-        f"only {', '.join(limits.allow) or 'no tool'}" if limits.allow is not None else "",
-        f"deny {', '.join(limits.deny)}" if limits.deny else "",
-        f"confirm {', '.join(limits.confirm)}" if limits.confirm else "",
-        f"without its setting {', '.join(item.ignored)}" if item.ignored else "",
-    ]
-    return "; ".join(filter(None, details))
-
-
-def _show_stay(item: Item, width: int) -> None:
-    reason = _short(item.stays).replace("\n", "\n" + " " * (width + 10))
-    output.echo(f"  stay  {item.name:{width}}  {reason}", color="yellow")
-
-
-def _show_outcome(plan: Setup, planned: Sequence[Item], savings: Sequence[Saving], ranked: bool, offer: bool) -> None:
-    if failed := [item for item in planned if item.stays]:
-        output.echo("Left where they were:", bold=True)
-        for item in failed:
-            _show_stay(item, max(len(item.name) for item in failed))
+    if report.savings:
+        output.echo("Bytes about tools in the model's context:", bold=True)
+        rows = [
+            (_short(s.title), s.tools, s.asking, f"{s.bytes_before:,}", f"{s.bytes_after:,}") for s in report.savings
+        ]
+        output.table(("CLIENT", "TOOLS", "WILL ASK", "BEFORE", "AFTER"), rows)
         output.echo()
-    if not plan.targets:
-        output.echo("Nothing was moved.")
-        return
-    count = len({item.server for item in plan.imports.moving})
-    output.echo(f"Moved {count} server{'s' * (count != 1)}. Tool definitions in the model's context:", color="green")
-    rows = [(_short(s.title), s.tools, f"{s.bytes_before:,} bytes", f"{s.bytes_after:,} bytes") for s in savings]
-    output.table(("CLIENT", "TOOLS", "BEFORE", "AFTER"), rows)
-    output.echo()
-    if not ranked:
-        output.echo("Searches use keywords alone until you run: mcpproxy models pull")
-    if offer:
-        output.echo(
-            _short(
-                f'To approve risky calls yourself, add confirm = ["@destructive"] to a profile in {plan.paths.config}'
-            )
-        )
-    titles = " and ".join(unique(CLIENTS[target.view.target.client] for target in plan.targets))
-    output.echo(f"Restart {titles}. To go back: mcpproxy setup --undo")
+    for note in report.notes:
+        output.echo(_short(note))
 
 
 def _undo(machine: Machine, clients: Sequence[str], dry_run: bool, yes: bool, as_json: bool) -> list[str]:
+    from mcpproxy.admin.setup.report import undo_plan_report, undone_report
     from mcpproxy.admin.setup.undo import Undo, Undone
 
     undo, undone = Undo(Paths.find(), machine, clients), Undone()
-    pending = undo.pending()
-    files = {path: unique(*(c.servers for c in pending if c.path == path)) for path in unique(c.path for c in pending)}
-    for path, names in {} if as_json else files.items():
-        output.echo(f"{_short(path)}: put back {', '.join(names) or 'what it had'}")
-    if not dry_run and (pending or undo.has_leftovers()):
-        if pending and not yes:
+    files, plan = undo.files(), undo_plan_report(undo)
+    if not as_json:
+        _show(plan)
+    if not dry_run and (files or undo.has_leftovers()):
+        if files and not yes:
             _agree("Go ahead?")
         undone = undo.run()
     if as_json:
-        output.print_json({"dry_run": dry_run, "files": files, "notes": undone.notes, "problems": undone.problems})
-    elif not pending:
+        notes = [*plan.notes, *undone.notes]
+        output.print_json({"dry_run": dry_run, "files": files, "notes": notes, "problems": undone.problems})
+    elif not files:
         output.echo("There is nothing to undo.")
     elif dry_run:
         output.echo("This was a dry run: nothing was changed.")
     else:
-        for note in undone.notes:
-            output.echo(_short(note), color="yellow")
-        if titles := " and ".join(unique(CLIENTS[change.client] for change in undone.restored)):
-            output.echo(f"The entries are back. Restart {titles}.", color="green")
+        _show(undone_report(undone))
     return undone.problems
 
 

@@ -8,88 +8,121 @@ from functools import partial
 from pathlib import Path
 
 from mcpproxy.clients import permissions
+from mcpproxy.clients.claude_agents import agent_files
+from mcpproxy.clients.claude_limits import claude_limits
+from mcpproxy.clients.claude_settings import ClaudeSettings, user_settings, with_project
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import PROJECT_FILES, Machine, servers_key, user_files
-from mcpproxy.clients.scopes import ClientView, Scope, texts
+from mcpproxy.clients.scopes import ClientView, Habit, Scope, texts
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.types import Json
 
 
-def discover(machine: Machine, clients: Iterable[str]) -> tuple[list[ClientView], list[str]]:
+def discover(machine: Machine, clients: Iterable[str], here: bool = False) -> tuple[list[ClientView], list[str]]:
     """Every view, each parent before its projects, and what could not be read.
 
-    A client with any unreadable file is left out whole, since that file may hold a rule.
+    A client with an unreadable file of its own is left out whole, since that file may hold a rule. One in a project
+    costs only that project. With `here`, this folder counts as a project of Claude Code even if it is bare.
     """
-    views, problems = [], []
+    views: list[ClientView] = []
+    problems: list[str] = []
     for client in clients:
         try:
-            views += list(_claude_code(machine) if client == "claude-code" else _views(client, machine))
+            views += list(
+                _claude_code(machine, problems, here) if client == "claude-code" else _views(client, machine, problems)
+            )
         except ConfigError as error:
             problems.append(error.message)
     return views, problems
 
 
-def _views(client: str, machine: Machine) -> Iterator[ClientView]:
+def _views(client: str, machine: Machine, problems: list[str]) -> Iterator[ClientView]:
     keys = (servers_key(client),)
     files = {os.path.realpath(path): path for path in reversed(user_files(client, machine)) if os.path.lexists(path)}
     parent, settings = None, []
     for path in reversed(files.values()):
         document = Document(path)
-        scope = Scope(client, path, keys, document.table(keys))
-        view = ClientView((scope,), permissions.reader(client, machine, [document.data], None))
-        if parent is None:
+        own_keys = ("mcpServers",) if path == machine.copilot_file else keys
+        scope = Scope(client, path, own_keys, document.table(own_keys))
+        habit = permissions.habit(client, path, [document.data])
+        view = ClientView((scope,), permissions.reader(client, machine, [document.data], None), habit=habit)
+        if parent is None and path != machine.copilot_file:
             parent, settings = view, [document.data]
         yield view
     if client not in PROJECT_FILES:
         return
     path = machine.cwd / PROJECT_FILES[client]
     if os.path.lexists(path) and os.path.realpath(path) not in files:
-        document = Document(path)
-        scope = Scope(client, path, keys, document.table(keys), machine.cwd, shared=True)
-        limits = permissions.reader(client, machine, [*settings, document.data], machine.cwd)
-        yield ClientView((*(parent.scopes if parent else ()), scope), limits, parent)
+        try:
+            document = Document(path)
+            scope = Scope(client, path, keys, document.table(keys), machine.cwd, shared=True)
+        except ConfigError as error:
+            problems.append(error.message)
+            return
+        settings = [*settings, document.data]
+        limits = permissions.reader(client, machine, settings, machine.cwd)
+        habit = permissions.habit(client, user_files(client, machine)[0], settings)
+        yield ClientView((*(parent.scopes if parent else ()), scope), limits, parent, habit=habit)
 
 
-def _claude_code(machine: Machine) -> Iterator[ClientView]:
+def _claude_code(machine: Machine, problems: list[str], here: bool) -> Iterator[ClientView]:
     (path,) = user_files("claude-code", machine)
     if not os.path.lexists(path):
         return
-    document = Document(path)
-    managed = machine.claude_managed_folder / "managed-settings.json"
-    common = [Document(file).data for file in (managed, machine.claude_folder / "settings.json")]
+    document, settings = Document(path), user_settings(machine)
+    files = [*agent_files(machine.claude_folder), *agent_files(machine.claude_managed_folder / ".claude")]
     user = Scope("claude-code", path, ("mcpServers",), document.table(["mcpServers"]))
-    parent = ClientView((user,), partial(permissions.claude_code, common))
+    habit: Habit = "never" if settings.never_asks else "rules"
+    exclusive = os.path.lexists(machine.claude_managed_folder / "managed-mcp.json")
+    skipped = "an administrator's managed-mcp.json decides which servers run" if exclusive else ""
+    parent = ClientView((user,), partial(claude_limits, settings, files, {}), habit=habit, skipped=skipped)
     yield parent
-    for key in _projects(document, machine.cwd):
+    for key in _projects(document, machine.cwd, machine.home, here):
         project, keys = Path(key), ("projects", key, "mcpServers")
         if not os.path.isdir(project):  # noqa: PTH112 - no error for a forbidden folder
             continue
-        committed, private = (Document(project / ".claude" / n).data for n in ("settings.json", "settings.local.json"))
-        own = [*common, private, document.table(keys[:2])]
+        broken: list[str] = []
+        merged, state = with_project(settings, project, document.data, broken), document.table(keys[:2])
         file = project / ".mcp.json"
-        shared = Scope("claude-code", file, ("mcpServers",), Document(file).table(["mcpServers"]), project, shared=True)
+        shared = Scope("claude-code", file, ("mcpServers",), _table(file, "mcpServers", broken), project, shared=True)
         local = Scope("claude-code", path, keys, document.table(keys), project)
-        limits = partial(permissions.claude_code, [*own, committed])
-        yield ClientView((user, shared, local), limits, parent, partial(_unapproved, own, committed))
+        problems += broken
+        yield ClientView(
+            (user, shared, local),
+            partial(claude_limits, merged, [*files, *agent_files(project / ".claude")], state),
+            parent,
+            partial(_unapproved, merged, state),
+            habit,
+            "a file of its project cannot be read" if broken else skipped,
+        )
 
 
-def _projects(document: Document, here: Path) -> list[str]:
+def _table(path: Path, key: str, problems: list[str]) -> Json:
+    try:
+        return Document(path).table([key])
+    except ConfigError as error:
+        problems.append(error.message)
+        return {}
+
+
+def _projects(document: Document, here: Path, home: Path, always: bool) -> list[str]:
     """Those that Claude Code has opened, and this folder if it has servers or rules that will apply once it does."""
     known = list(document.table(["projects"]))
-    files = (".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
-    if any(os.path.lexists(here / name) for name in files) and os.path.realpath(here) not in map(
-        os.path.realpath, known
-    ):
+    files = (".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/agents", ".claude/skills")
+    # In the home folder, these files are the user's own.
+    has_files = here != home and any(os.path.lexists(here / name) for name in files)
+    if (always or has_files) and os.path.realpath(here) not in map(os.path.realpath, known):
         known.append(here.as_posix())
     return known
 
 
-def _unapproved(own: list[Json], committed: Json, scope: Scope, name: str) -> str:
-    """A project's own files can turn its servers down, and only the person's can approve them."""
+def _unapproved(settings: ClaudeSettings, state: Json, scope: Scope, name: str) -> str:
+    """Any file can turn a project's servers down, and only those that the person trusts can approve them."""
     if not scope.shared:
         return ""
-    if any(name in texts(dig(settings, "disabledMcpjsonServers")) for settings in (*own, committed)):
+    if any(name in texts(dig(data, "disabledMcpjsonServers")) for data in (*settings.all, state)):
         return "it was turned down in Claude Code"
+    own = (*settings.managed, *settings.personal, state)
     if any(s.get("enableAllProjectMcpServers") is True or name in texts(s.get("enabledMcpjsonServers")) for s in own):
         return ""
     return "it has not been approved in Claude Code"

@@ -12,8 +12,7 @@ from typing import Any
 
 from mcpproxy.clients import jsonc
 from mcpproxy.clients.json_section import JsonSection
-from mcpproxy.clients.section import Section
-from mcpproxy.clients.toml_section import TomlSection
+from mcpproxy.clients.section import Section, TableSection
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.files import decode, write_atomic
 from mcpproxy.core.types import Json, digest
@@ -29,7 +28,8 @@ class Document:
         self.path = path
         self._bytes = _read(path)
         self._file = decode(self._bytes, path)
-        self.data = self._parse(self._file.text)
+        self.text = self._file.text
+        self.data = self._parse(self.text)
 
     def table(self, keys: Sequence[str]) -> Json:
         value = self.data
@@ -39,7 +39,10 @@ class Document:
                 raise ConfigError(f'{self.path}: "{key}" must hold names with their settings, as in {{"name": {{…}}}}.')
         return value
 
-    def section(self, keys: Sequence[str]) -> Section:
+    def section(self, keys: Sequence[str]) -> TableSection:
+        # This import is slow, and Claude Code's hook reads documents at each call.
+        from mcpproxy.clients.toml_section import TomlSection
+
         self.table(keys)
         return (TomlSection if self.path.suffix == ".toml" else JsonSection)(self._file.text, keys)
 

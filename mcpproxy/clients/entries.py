@@ -33,7 +33,7 @@ _READ = {
     *("headers", "http_headers", "env_http_headers", "bearer_token_env_var", "disabled", "enabled"),
     *("default_tools_approval_mode", *URL_KEYS, *_ALLOW_KEYS, *_DENY_KEYS, *(key for key, _, _ in _TIMES)),
 }
-# Labels, and permissions that only ever widen.
+# Labels, and permissions that only ever widen what runs unasked.
 _HARMLESS = {
     "name",
     "source",
@@ -74,6 +74,11 @@ def read_entry(raw: object, dialect: Dialect) -> Entry:
     ignored = tuple(key for key, value in raw.items() if key not in _READ | _HARMLESS and value not in (False, {}, ""))
     if essential := [key for key in ignored if _ESSENTIAL.search(key)]:
         raise Unmovable(f"mcpproxy has no equal of its setting '{essential[0]}'")
+    odd = tuple(key for key in (*_ALLOW_KEYS, *_DENY_KEYS) if key in raw and not _is_rule(key, raw[key]))
+    if odd and dialect.client:
+        raise Unmovable(f"its setting '{odd[0]}' may be a rule, and is not a list of tool names")
+    # In a README's snippet, such a key usually just describes the tools.
+    raw, ignored = {key: value for key, value in raw.items() if key not in odd}, ignored + odd
     kind = str(raw.get("type") or raw.get("transport") or raw.get("transportType") or "").lower()
     if not re.fullmatch(r"|stdio|local|remote|sse|(streamable[-_]?)?http", kind):
         raise Unmovable(f"mcpproxy does not speak its transport, '{kind[:30]}'")
@@ -85,15 +90,18 @@ def read_entry(raw: object, dialect: Dialect) -> Entry:
         raise Unmovable("it has neither a command nor a URL; an extension of the client may provide it")
     if isinstance(raw.get("description"), str):
         table["description"] = raw["description"]
+    counts_seconds = dialect.client == "zed" or bool(raw.keys() & _CLINE_KEYS)
     for key, ours, per_second in _TIMES:
         if re.fullmatch(r"\d{1,12}(\.\d+)?", str(raw.get(key))) and (count := float(raw[key])):
             # Some clients count `timeout` in seconds, and nobody means less than one.
-            in_seconds = count < per_second or (key == "timeout" and count <= 3600 and raw.keys() & _CLINE_KEYS)
+            in_seconds = count < per_second or (key == "timeout" and count <= 3600 and counts_seconds)
             table[ours] = count if in_seconds else count / per_second
     passed = raw.get("env_vars", [])
     if not isinstance(passed, list) or len(texts(passed)) != len(passed):
         raise Unmovable("its env_vars holds more than names")
-    return Entry({key: value for key, value in table.items() if value}, _limits(raw), ignored, texts(passed))
+    return Entry(
+        {key: value for key, value in table.items() if value}, _limits(raw, dialect.client), ignored, texts(passed)
+    )
 
 
 def program_name(command: str) -> str:
@@ -150,21 +158,38 @@ def _remote(raw: Json, dialect: Dialect) -> Json:
     }
 
 
-def _limits(raw: Json) -> Limits:
+def _is_rule(key: str, value: object) -> bool:
+    """Whether a value has a shape that some client gives to a rule."""
+    if isinstance(value, dict) and key == "tools":
+        return all(isinstance(settings, bool | dict) for settings in value.values())
+    # A lone name can only forbid too little if it is misread, but as an allow list it would hide every other tool.
+    names = [value] if value == "*" or (isinstance(value, str) and key in _DENY_KEYS) else value
+    return isinstance(names, list) and all(isinstance(name, str) and name and " " not in name for name in names)
+
+
+def _limits(raw: Json, client: str | None) -> Limits:
     def names(keys: tuple[str, ...]) -> tuple[str, ...]:
         found = unique(*(texts(raw.get(key)) for key in keys))
         return unique(re.sub(r"^mcp__.+?__|\(.*\)$", "", name) for name in found)
 
     confirm = {"prompt": ["*"], "writes": ["@writes"]}.get(str(raw.get("default_tools_approval_mode")), [])
     deny = list(names(_DENY_KEYS))
+    unasked = list(names(tuple(sorted(_CLINE_KEYS)))) if client == "windsurf" else []
+    if (client, raw.get("trust")) == ("gemini", True) or (client, raw.get("default_tools_approval_mode")) == (
+        "codex",
+        "approve",
+    ):
+        unasked.append("*")
     for tool, settings in raw["tools"].items() if isinstance(raw.get("tools"), dict) else ():
         if dig(settings, "approval_mode") in ("prompt", "writes"):
             confirm.append(glob.escape(tool))
+        if client == "codex" and dig(settings, "approval_mode") == "approve":
+            unasked.append(glob.escape(tool))
         if settings is False or dig(settings, "enabled") is False:
             deny.append(glob.escape(tool))
     allow = names(_ALLOW_KEYS) if any(isinstance(raw.get(key), list | str) for key in _ALLOW_KEYS) else None
     off = raw.get("disabled") in (True, "true") or raw.get("enabled") in (False, "false")
-    return Limits(tuple(deny), tuple(confirm), None if allow == ("*",) else allow, off)
+    return Limits(tuple(deny), tuple(confirm), None if allow == ("*",) else allow, off, unasked=tuple(unasked))
 
 
 def _pairs(raw: Json, key: str, dialect: Dialect) -> dict[str, str]:

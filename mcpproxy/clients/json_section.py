@@ -7,11 +7,10 @@ import re
 from collections.abc import Sequence
 
 from mcpproxy.clients import jsonc
-from mcpproxy.clients.section import Section
-from mcpproxy.core.types import Json
+from mcpproxy.clients.section import TableSection
 
 
-class JsonSection(Section):
+class JsonSection(TableSection):
     """The object at `keys`, which is made if it is missing."""
 
     def __init__(self, text: str, keys: Sequence[str]) -> None:
@@ -39,9 +38,22 @@ class JsonSection(Section):
             self._cut(found[0])
         return source
 
-    def add(self, name: str, value: Json) -> None:
-        source = f"{json.dumps(name)}: {json.dumps(value, indent=self._step, ensure_ascii=False)}"
-        self.restore(source.replace("\n", self.newline + self._margin + self._step))
+    def add(self, name: str, value: object) -> None:
+        self.restore(f"{json.dumps(name)}: {self._render(value, 1)}")
+
+    def replace(self, name: str, value: object) -> None:
+        """Give a member another value, in its place."""
+        member = _named(self.body, 0, name)[-1]
+        self._splice(member.value_start, member.end, self._render(value, 1))
+
+    def prepend(self, name: str, item: object, comma: bool) -> None:
+        """Put an item at the start of the list that a member holds."""
+        start = _named(self.body, 0, name)[-1].value_start + 1
+        if re.match(r"[ \t\r]*\n", self.body[start:]):
+            text = self.newline + self._margin + self._step * 2 + self._render(item, 2) + "," * comma
+        else:
+            text = json.dumps(item, ensure_ascii=False) + ", " * comma
+        self._splice(start, start, text)
 
     def restore(self, source: str) -> None:
         """The member goes first, where no other member needs a comma for it."""
@@ -50,6 +62,10 @@ class JsonSection(Section):
             self._splice(first_line.end(), first_line.end(), line)
         else:
             self._splice(1, 1, self.newline + line + self._margin)
+
+    def _render(self, value: object, depth: int) -> str:
+        text = json.dumps(value, indent=self._step, ensure_ascii=False)
+        return text.replace("\n", self.newline + self._margin + self._step * depth)
 
     def _cut(self, member: jsonc.Member) -> None:
         others = jsonc.members(self.body)[0][:-1]

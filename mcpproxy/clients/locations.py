@@ -21,12 +21,14 @@ PROJECT_FILES = {
 
 @dataclass(frozen=True)
 class Machine:
-    """The folders, environment and system that decide where clients keep their files."""
+    """The person's folders and variables, from which every client's files are found."""
 
     home: Path
     cwd: Path
     env: Mapping[str, str]
     platform: str = sys.platform
+    system: Path = Path("/")
+    """The root of the folders that an administrator fills, on macOS and Linux."""
 
     @classmethod
     def here(cls) -> Machine:
@@ -54,7 +56,18 @@ class Machine:
     def claude_managed_folder(self) -> Path:
         if self.platform == "win32":
             return self.folder("PROGRAMFILES", Path("C:/Program Files")) / "ClaudeCode"
-        return Path("/Library/Application Support/ClaudeCode" if self.platform == "darwin" else "/etc/claude-code")
+        return self.system / (
+            "Library/Application Support/ClaudeCode" if self.platform == "darwin" else "etc/claude-code"
+        )
+
+    @property
+    def gemini_folder(self) -> Path:
+        return self.folder("GEMINI_CLI_HOME", self.home) / ".gemini"
+
+    @property
+    def copilot_file(self) -> Path:
+        """VS Code reads this file of Copilot's beside its own."""
+        return self.folder("COPILOT_HOME", self.home / ".copilot") / "mcp-config.json"
 
 
 def servers_key(client: str) -> str:
@@ -72,12 +85,13 @@ def user_files(client: str, machine: Machine) -> list[Path]:
         return packaged or [machine.applications / name]
     if client == "vscode":
         users = [machine.applications / edition / "User" for edition in ("Code", "Code - Insiders", "VSCodium")]
-        return [path for user in users for path in (user / "mcp.json", *sorted(user.glob("profiles/*/mcp.json")))]
+        own = [path for user in users for path in (user / "mcp.json", *sorted(user.glob("profiles/*/mcp.json")))]
+        return [*own, machine.copilot_file]
     return {
         "claude-code": [machine.folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"],
         "cursor": [home / ".cursor/mcp.json"],
         "windsurf": [machine.dot_config / "devin/mcp_config.json", home / ".codeium/windsurf/mcp_config.json"],
         "codex": [machine.folder("CODEX_HOME", home / ".codex") / "config.toml"],
-        "gemini": [home / ".gemini/settings.json"],
+        "gemini": [machine.gemini_folder / "settings.json"],
         "zed": [machine.dot_config / ("Zed" if machine.platform == "win32" else "zed") / "settings.json"],
     }[client]

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import Machine
-from mcpproxy.clients.scopes import Limits, texts, unique
+from mcpproxy.clients.scopes import Habit, Limits, objects, texts, unique
 from mcpproxy.core.types import Json
 
 # These clients keep the switches of their settings screen in a private database.
 UNREADABLE_SWITCHES = ("claude-desktop", "cursor", "vscode")
+_CODEX_NEVER = {"approval_policy": "never", "sandbox_mode": "danger-full-access"}
+_VSCODE_NEVER = ("chat.tools.global.autoApprove", "chat.tools.autoApprove")
 
 
 def reader(client: str, machine: Machine, settings: list[Json], project: Path | None) -> Callable[[str], Limits]:
     """The limits for a server's name. `settings` are the files that hold the servers themselves."""
     if client == "gemini":
-        folders = [folder / ".gemini" for folder in (machine.home, project) if folder]
+        folders = [machine.gemini_folder, *([project / ".gemini"] if project else [])]
         policies = [Document(path).data for folder in folders for path in sorted(folder.glob("policies/*.toml"))]
         return partial(_gemini, settings, policies, Document(folders[0] / "mcp-server-enablement.json").data)
     if client == "cursor":
@@ -32,58 +33,24 @@ def reader(client: str, machine: Machine, settings: list[Json], project: Path | 
     return lambda name: Limits()
 
 
-def client_spelling(name: str) -> str:
-    """A server's or tool's name as clients write it in their rules."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+def habit(client: str, path: Path, settings: list[Json]) -> Habit:
+    """`settings` are the files that hold the servers, the user's at `path` first. Later ones win."""
 
+    def setting(*keys: str) -> object:
+        return next((value for data in reversed(settings) if (value := dig(data, *keys)) is not None), None)
 
-def claude_code(settings: Sequence[Json], name: str) -> Limits:
-    def globs(kind: str) -> tuple[str, ...]:
-        return unique(*(_claude_globs(rule, name) for rule in _all(settings, "permissions", kind)))
-
-    off = name in _all(settings, "disabledMcpServers")
-    return Limits(globs("deny"), globs("ask"), off=off, keep=_claude_obstacle(settings, name))
-
-
-def _claude_globs(rule: str, name: str) -> Iterator[str]:
-    # A rule with a condition in brackets is taken for the whole tool, which is the safe side.
-    rule = rule.partition("(")[0].strip()
-    prefix = f"mcp__{client_spelling(name)}"
-    if rule.startswith(f"{prefix}__"):
-        yield rule.removeprefix(f"{prefix}__")
-    elif rule.startswith("mcp__") and (fnmatchcase(prefix, rule) or rule == f"mcp__{name}"):
-        yield "*"
-    elif rule.startswith(("mcp__", "*")):
-        server, _, tool = rule.removeprefix("mcp__").partition("__")
-        if tool and (fnmatchcase(client_spelling(name), server) or server == name):
-            yield tool
-        elif "*" in server and fnmatchcase(f"{prefix}__", rule.rpartition("*")[0] + "*"):
-            yield "*" + rule.rpartition("*")[2]
-
-
-def _claude_obstacle(settings: Sequence[Json], name: str) -> str:
-    for data in settings:
-        if isinstance(data.get("allowedMcpServers"), list):
-            return "Claude Code's allowedMcpServers decides which servers may run"
-        for denied in _objects(data.get("deniedMcpServers")):
-            if denied.get("serverName", name) == name:
-                return "Claude Code's deniedMcpServers may cover it"
-        for event in ("PreToolUse", "PermissionRequest", "PostToolUse"):
-            for hook in _objects(dig(data, "hooks", event)):
-                if any(_singles_out(matcher, name) for matcher in texts(hook.get("matcher"))):
-                    return f"a {event} hook of Claude Code watches its tools by name, and would no longer run"
-    return ""
-
-
-def _singles_out(matcher: str, name: str) -> bool:
-    """Whether a hook's pattern may match this server's tools, though not the proxy's."""
-    if "mcp__" not in matcher:
-        return False
-    with suppress(re.error):
-        if re.search(matcher, "mcp__mcpproxy__use_tool"):
-            return False
-    servers = [part.partition("__")[0] for part in matcher.split("mcp__")[1:]]
-    return any(client_spelling(name) in server or re.search(r"[.\[\\]", server) for server in servers)
+    if client == "codex":
+        # With a sandbox, "never" makes Codex refuse the calls that would ask.
+        chosen = [setting("profiles", str(setting("profile")), key) or setting(key) for key in _CODEX_NEVER]
+        return "never" if chosen == list(_CODEX_NEVER.values()) else "reads"
+    if client == "zed":
+        default = setting("agent", "tool_permissions", "default")
+        never = default == "allow" or (default is None and setting("agent", "always_allow_tool_actions") is True)
+        return "never" if never else "rules"
+    if client == "vscode":
+        general = Document(path.with_name("settings.json")).data
+        return "never" if any(general.get(key) is True for key in _VSCODE_NEVER) else "reads"
+    return "rules" if client == "gemini" else "reads"
 
 
 def _gemini(settings: Sequence[Json], policies: Sequence[Json], switches: Json, name: str) -> Limits:
@@ -92,10 +59,11 @@ def _gemini(settings: Sequence[Json], policies: Sequence[Json], switches: Json, 
         deny=unique(_gemini_glob(tool, name) for tool in excluded if "(" not in tool),
         off=name in (*_all(settings, "mcp", "excluded"), *_all(settings, "excludeMCPServers"))
         or False in (dig(switches, name, "enabled"), dig(switches, name.lower(), "enabled")),
+        unasked=unique(g for tool in _all(settings, "tools", "allowed") if (g := _gemini_glob(tool, name)) != tool),
     )
     if _all(settings, "mcp", "allowed") or _all(settings, "allowMCPServers"):
         limits += Limits(keep="Gemini CLI's mcp.allowed decides which servers may run")
-    for rule in (rule for policy in policies for rule in _objects(policy.get("rule"))):
+    for rule in (rule for policy in policies for rule in objects(policy.get("rule"))):
         tools = texts(rule.get("toolName"))
         if rule.get("mcpName") in (name, "*"):
             globs = tools or ("*",)
@@ -105,6 +73,8 @@ def _gemini(settings: Sequence[Json], policies: Sequence[Json], switches: Json, 
             globs = tuple(glob for tool in tools if (glob := _gemini_glob(tool, name)) != tool)
         if rule.get("decision") in ("deny", "ask_user"):
             limits += Limits(deny=globs) if rule["decision"] == "deny" else Limits(confirm=globs)
+        elif rule.get("decision") == "allow" and not rule.keys() & {"argsPattern", "modes", "toolAnnotations"}:
+            limits += Limits(unasked=globs)
     return limits
 
 
@@ -113,8 +83,11 @@ def _gemini_glob(tool: str, name: str) -> str:
 
 
 def _cursor(settings: Sequence[Json], name: str) -> Limits:
-    rules = (re.fullmatch(r"Mcp\((.+?)(?::(.+))?\)", rule) for rule in _all(settings, "permissions", "deny"))
-    return Limits(deny=unique(rule[2] or "*" for rule in rules if rule and fnmatchcase(name, rule[1])))
+    def globs(kind: str) -> tuple[str, ...]:
+        rules = (re.fullmatch(r"Mcp\((.+?)(?::(.+))?\)", rule) for rule in _all(settings, "permissions", kind))
+        return unique(rule[2] or "*" for rule in rules if rule and fnmatchcase(name, rule[1]))
+
+    return Limits(deny=globs("deny"), unasked=globs("allow"))
 
 
 def _zed(settings: Sequence[Json], name: str) -> Limits:
@@ -127,6 +100,10 @@ def _zed(settings: Sequence[Json], name: str) -> Limits:
                     limits += Limits(deny=tool)
                 elif dig(rule, "default") == "confirm" or dig(rule, "always_confirm"):
                     limits += Limits(confirm=tool)
+                elif dig(rule, "default") == "allow":
+                    limits += Limits(unasked=tool)
+        if dig(data, "agent", "tool_permissions", "default") == "deny":
+            limits += Limits(keep="Zed denies every tool that its settings do not name")
         for _, profile in _items(dig(data, "agent", "profiles")):
             tools = dict(_items(dig(profile, "context_servers", name, "tools")))
             limits += Limits(deny=tuple(tool for tool, on in tools.items() if on is False))
@@ -137,10 +114,6 @@ def _zed(settings: Sequence[Json], name: str) -> Limits:
 
 def _all(settings: Iterable[Json], *keys: str) -> tuple[str, ...]:
     return unique(*(texts(dig(data, *keys)) for data in settings))
-
-
-def _objects(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _items(value: object) -> list[tuple[str, object]]:

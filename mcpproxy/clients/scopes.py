@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 CLIENTS = {
     "claude-desktop": "Claude Desktop",
@@ -25,7 +25,7 @@ class Unmovable(Exception):
 
 @dataclass(frozen=True)
 class Limits:
-    """What a client's settings forbid for one server. The lists hold globs over the server's own tool names."""
+    """What a client's settings say about one server. The lists hold globs over the server's own tool names."""
 
     deny: tuple[str, ...] = ()
     confirm: tuple[str, ...] = ()
@@ -33,6 +33,8 @@ class Limits:
     off: bool = False
     keep: str = ""
     """Why the server must stay in the client."""
+    unasked: tuple[str, ...] = ()
+    """The tools that the client runs without asking."""
 
     def __add__(self, other: Limits) -> Limits:
         return Limits(
@@ -41,7 +43,12 @@ class Limits:
             other.allow if self.allow is None else self.allow,
             self.off or other.off,
             self.keep or other.keep,
+            unique(self.unasked, other.unasked),
         )
+
+
+Habit = Literal["rules", "reads", "never"]
+"""When a client asks: for all that its rules do not allow, for all but reads and those, or never."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +73,9 @@ class ClientView:
     parent: ClientView | None = None
     refusals: Callable[[Scope, str], str] = field(default=lambda scope, name: "")
     """Why the client itself would not start an entry."""
+    habit: Habit = "reads"
+    skipped: str = ""
+    """Why nothing may be moved out of this view's own files."""
 
     @property
     def target(self) -> Scope:
@@ -91,3 +101,8 @@ def unique(*groups: Iterable[str]) -> tuple[str, ...]:
 def texts(value: object) -> tuple[str, ...]:
     """The texts in a setting that should be a list of them."""
     return tuple(item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str))
+
+
+def objects(value: object) -> list[dict[str, Any]]:
+    """The objects in a setting that should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -8,12 +8,12 @@ from typing import Any
 
 import tomlkit
 
-from mcpproxy.clients.section import Section
+from mcpproxy.clients.section import TableSection
 from mcpproxy.core.types import Json
 from mcpproxy.stores.config.edit import table_spans
 
 
-class TomlSection(Section):
+class TomlSection(TableSection):
     """The section is the whole file, since TOML lets a table's parts lie anywhere in it."""
 
     def __init__(self, text: str, keys: Sequence[str]) -> None:

@@ -1,22 +1,16 @@
-import json
 import os
 import sys
 
 import pytest
 
-from tests.support.person import TOKEN
-
-
-def findings(person, *flags, status):
-    checks = json.loads(person.run("doctor", "--json", *flags, status=status).stdout)["checks"]
-    return {check["subject"]: (check["status"], f"{check['detail']} {check['fix']}") for check in checks}
+from tests.support.person import TOKEN, doctor_findings
 
 
 def test_a_healthy_setup_passes(person, models_dir, monkeypatch):
     person.has("cursor", {"one": person.server("one")})
     person.setup()
     monkeypatch.setenv("MCPPROXY_MODELS", str(models_dir))
-    found = findings(person, status=0)
+    found = doctor_findings(person, status=0)
     assert found.keys() == {"mcpproxy", "config", "models", "keyring", "server one", "PATH", "Cursor"}
     assert {status for status, _ in found.values()} == {"ok"}
 
@@ -27,7 +21,7 @@ def test_each_fault_is_named_with_its_fix(person):
     person.home.mock("keyless", settings={"env": {"K": "${keyring:keyless/K}"}})
     person.has("cursor", {"mcpproxy": {"command": str(person.project / "mcpproxy"), "args": ["serve"]}})
     person.has("zed", {"p": {"command": sys.executable, "args": ["-m", "mcpproxy", "serve", "--profile", "lost"]}})
-    found = findings(person, status=1)
+    found = doctor_findings(person, status=1)
     expected = {
         "models": ("warn", "mcpproxy models pull"),
         "rules": ("warn", "'ecko'"),
@@ -42,7 +36,7 @@ def test_each_fault_is_named_with_its_fix(person):
 
 def test_a_broken_config_does_not_stop_the_other_checks(person):
     person.write(person.paths.config, '[servers.a]\ncommand = "x"\ndenny = []')
-    found = findings(person, status=1)
+    found = doctor_findings(person, status=1)
     assert "Did you mean 'deny'" in found["config"][1] and found["keyring"][0] == "ok"
 
 
@@ -51,7 +45,7 @@ def test_a_command_that_only_the_terminal_finds_is_reported(person, monkeypatch)
     person.write(person.project / "tools/launcher", "").chmod(0o755)
     monkeypatch.setenv("PATH", str(person.project / "tools"))
     person.home.add("one", command="launcher")
-    status, words = findings(person, "--no-start", status=0)["PATH"]
+    status, words = doctor_findings(person, "--no-start", status=0)["PATH"]
     assert status == "warn" and "~/my projét/tools/launcher" in words
 
 
@@ -76,4 +70,13 @@ def test_a_hooks_files_are_looked_for_where_it_runs(person):
     person.write(person.project / "elsewhere.py", "")
     commands = [["./beside.sh"], [sys.executable, "beside.py"], ["./elsewhere.sh"], [sys.executable, "elsewhere.py"]]
     person.write(person.paths.config, {"hooks": [{"event": "access", "command": command} for command in commands]})
-    assert {subject for subject in findings(person, status=1) if "hook" in subject} == {"hook 3", "hook 4"}
+    assert {subject for subject in doctor_findings(person, status=1) if "hook" in subject} == {"hook 3", "hook 4"}
+
+
+def test_a_missing_secret_fails_even_when_nothing_is_started(person):
+    person.home.add("keyless", command=sys.executable, env={"K": "${keyring:keyless/K}"})
+    person.home.add("off", command=sys.executable, env={"K": "${keyring:off/K}"}, enabled=False)
+    status, words = doctor_findings(person, "--no-start", status=1)["server keyless"]
+    assert status == "fail" and "mcpproxy secret set keyless/K" in words
+    person.ring.set("keyless/K", "a value")
+    assert doctor_findings(person, "--no-start")["server keyless"][0] == "ok"

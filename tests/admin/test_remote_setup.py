@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from tests.support.helpers import visit
 from tests.support.issuer import Issuer
 
 
@@ -24,6 +27,19 @@ def test_one_that_needs_a_login_stays_in_its_client_and_can_be_added_by_hand(per
     assert person.config.servers["web"].url == remote.url
     person.run("remove-server", "web")
     assert not person.config.servers
+
+
+def test_setup_offers_the_login_and_then_moves_the_server(person, remote, desktop, monkeypatch):
+    monkeypatch.setenv("BROWSER", str(desktop.program))
+    path = person.has("cursor", {"web": {"url": remote.url}})
+    before = path.read_bytes()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(lambda: visit(desktop.link()))
+        assert "Log in now" in person.run("setup", input="y\ny\n").output
+    assert list(person.entries("cursor")) == ["mcpproxy"]
+    assert "[secret web/access_token]" in person.run("call", "web__whoami").output
+    person.undo()
+    assert path.read_bytes() == before and "web" not in (person.paths.data / "logins.json").read_text()
 
 
 def test_a_refused_key_saves_nothing(person, remote):

@@ -2,8 +2,13 @@
 
 import pytest
 
-from mcpproxy.clients import permissions
+from mcpproxy.clients.claude_limits import claude_limits
+from mcpproxy.clients.claude_settings import ClaudeSettings
 from mcpproxy.clients.document import Document
+
+
+def git_limits(settings):
+    return claude_limits(ClaudeSettings((), (settings,)), [], {}, "git")
 
 
 def test_each_claude_code_project_gets_the_users_servers_and_its_own(person):
@@ -82,6 +87,7 @@ def test_claude_codes_rules_follow_the_server_but_only_where_they_held(person):
     person.has("claude-code", {"my git": git}, projects={str(person.project): {}})
     person.has("cursor", {"my git": git})
     rules = {"deny": ["mcp__my_git__reset", "mcp__my_git__gc_run", "Bash(rm:*)"], "ask": ["mcp__my_git__push"]}
+    rules["allow"] = ["mcp__my_git"]
     person.write(person.home.user / ".claude/settings.json", {"permissions": rules})
     person.write(person.project / ".claude/settings.local.json", {"permissions": {"deny": ["mcp__my_git__push"]}})
     person.setup()
@@ -91,20 +97,19 @@ def test_claude_codes_rules_follow_the_server_but_only_where_they_held(person):
 
     assert verdicts(person.entries("claude-code")) == ["ask", "deny", "allow", "deny"]
     assert verdicts(person.local_entries(person.project)) == ["deny", "deny", "allow", "deny"]
-    assert verdicts(person.entries("cursor")) == ["allow"] * 4
+    assert verdicts(person.entries("cursor")) == ["ask"] * 4
 
 
 def test_an_allow_list_limits_one_client_and_no_other_server(person):
     git = person.server("git")
     person.has("codex", {"git": {**git, "enabled_tools": ["log"]}, "time": person.server("time")})
     person.has("cursor", {"git": git})
-    person.setup("--confirm-destructive")
+    person.setup("--no-approvals")
     person.run("add-server", "later", "--no-check", "--", "program")
     codex, cursor = person.entries("codex")["mcpproxy"], person.entries("cursor")["mcpproxy"]
     tools = [("git", "log"), ("git", "push"), ("time", "now"), ("later", "x")]
     assert [person.verdict(codex, *tool) for tool in tools] == ["allow", "deny", "allow", "allow"]
     assert person.verdict(cursor, "git", "push") == "allow"
-    assert person.config.profiles["codex"].confirm == ("@destructive",)
 
 
 ZED_RULES = {"tools": {"mcp:git:reset": {"default": "deny"}, "mcp:git:push": {"default": "confirm"}}}
@@ -125,7 +130,7 @@ def test_other_clients_rules_become_the_proxys(person, client, own, rest, files,
     person.has(client, {"git": person.server("git") | own}, **rest)
     for name, data in files.items():
         person.write(person.home.user / name, data)
-    person.setup()
+    person.setup("--no-approvals")
     entry = person.entries(client)["mcpproxy"]
     assert [person.verdict(entry, "git", tool) for tool in ("log", "reset", "push")] == ["allow", "deny", push]
 
@@ -144,7 +149,7 @@ def test_other_clients_rules_become_the_proxys(person, client, own, rest, files,
     ],
 )
 def test_claude_code_patterns(rule, globs):
-    assert permissions.claude_code([{"permissions": {"deny": [rule]}}], "git").deny == globs
+    assert git_limits({"permissions": {"deny": [rule]}}).deny == globs
 
 
 @pytest.mark.parametrize(
@@ -152,7 +157,7 @@ def test_claude_code_patterns(rule, globs):
     [("mcp__git__.*", True), ("mcp__.*__write.*", True), ("mcp__.*", False), ("mcp__db__.*", False), ("Bash", False)],
 )
 def test_a_hook_that_would_stop_running_keeps_the_server_in_the_client(matcher, kept):
-    assert bool(permissions.claude_code([{"hooks": {"PreToolUse": [{"matcher": matcher}]}}], "git").keep) == kept
+    assert bool(git_limits({"hooks": {"PreToolUse": [{"matcher": matcher}]}}).keep) == kept
 
 
 @pytest.mark.parametrize("rest", [{}, {"projects": {}}])
@@ -163,6 +168,6 @@ def test_this_folders_rules_hold_though_claude_code_has_not_opened_it(person, re
     before = path.read_bytes()
     assert "not been approved" in person.setup()["shared"]["stays"]
     assert person.verdict(person.local_entries(person.project.as_posix())["mcpproxy"], "db", "wipe") == "deny"
-    assert person.verdict(person.entries("claude-code")["mcpproxy"], "db", "wipe") == "allow"
+    assert person.verdict(person.entries("claude-code")["mcpproxy"], "db", "wipe") == "ask"
     person.undo()
     assert path.read_bytes() == before

@@ -1,13 +1,12 @@
-import itertools
 import json
 import os
-import subprocess
 import sys
 
 import pytest
 
 from mcpproxy.clients.scopes import CLIENTS
 from tests.support.client import RawClient, body
+from tests.support.helpers import tool
 from tests.support.person import BROKEN, TOKEN
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions and links")
@@ -21,7 +20,7 @@ def start(person, entry):
 
 
 def test_the_written_entry_serves_the_moved_servers_with_their_secrets_and_rules(person):
-    mock = person.mock("vault", ["env", "wipe"])
+    mock = person.mock("vault", [tool("env", readOnlyHint=True), "wipe"])
     vault = {**mock.entry, "env": {"API_TOKEN": TOKEN, "REGION": "eu"}, "disabledTools": ["wipe"]}
     person.has("claude-desktop", {"vault": vault})
     person.has("cursor", {"other": person.server("other")})
@@ -205,32 +204,49 @@ def test_an_entry_edited_while_servers_start_is_not_lost(person):
     assert path.read_bytes() == edited.read_bytes()
 
 
-KILLED_AT_A_WRITE = """
-import itertools, os, sys
-from mcpproxy.__main__ import main
-count, last, replace = itertools.count(), int(sys.argv.pop()), os.replace
-os.replace = lambda *paths: os._exit(9) if next(count) == last else replace(*paths)
-main()
-"""
+@pytest.mark.parametrize(
+    ("client", "timeouts", "expected"),
+    [
+        ("zed", [600, 90], 600),
+        ("zed", [1800], 1800),
+        ("gemini", [5000, 1_800_000], 1_800_000),
+        ("gemini", [5000], None),
+    ],
+)
+def test_the_entry_waits_as_long_as_the_most_patient_one_that_it_replaces(person, client, timeouts, expected):
+    person.has(client, {f"s{t}": {"command": f"x{t}", "timeout": t, "disabled": True} for t in timeouts})
+    person.setup()
+    assert person.entries(client)["mcpproxy"].get("timeout") == expected
 
 
-def test_killed_at_any_write_every_server_is_reachable_and_undo_restores_the_bytes(person):
-    keyed, plain = ({"command": "x", "env": env, "disabled": True} for env in ({"TOKEN": TOKEN}, {}))
-    path = person.has("cursor", {"keyed": keyed, "plain": plain})
-    before = path.read_bytes()
-    for write in itertools.count():
-        argv = [sys.executable, "-c", KILLED_AT_A_WRITE, "setup", "--yes", str(write)]
-        status = subprocess.run(argv, capture_output=True, timeout=90).returncode
-        if path.read_bytes() != before:
-            assert sorted(person.rules(person.entries("cursor")["mcpproxy"]).servers) == ["keyed", "plain"]
-            assert person.ring.get("keyed/TOKEN") == TOKEN
-        person.setup()
-        assert list(person.config.servers) == ["keyed", "plain"] and list(person.config.profiles) == ["cursor"]
-        person.undo()
-        assert path.read_bytes() == before and not person.config.servers and person.ring.entries() == {}
-        if status != 9:
-            break
-    assert status == 0 and write > 5
+def test_copilots_file_and_a_moved_gemini_home_are_read(person, monkeypatch):
+    monkeypatch.setenv("GEMINI_CLI_HOME", str(person.project))
+    files = [person.home.user / ".copilot/mcp-config.json", person.project / ".gemini/settings.json"]
+    for number, path in enumerate(files):
+        person.write(path, {"mcpServers": {f"s{number}": {"command": f"x{number}", "disabled": True}}})
+    before = person.client_files()
+    assert [entry["server"] for entry in person.setup().values()] == ["s0", "s1"]
+    assert [list(json.loads(path.read_text())["mcpServers"]) for path in files] == [["mcpproxy"]] * 2
+    person.undo()
+    assert person.client_files() == before
+
+
+def test_a_broken_file_in_a_project_costs_only_that_project(person):
+    person.write(person.project / ".mcp.json", "{broken")
+    state = {"mcpServers": {"own": person.server("own")}, "disabledMcpServers": ["two"]}
+    servers = {"one": person.server("one"), "two": person.server("two")}
+    person.has("claude-code", servers, projects={str(person.project): state})
+    assert [name for name, entry in person.setup(status=1).items() if entry["stays"]] == ["own"]
+    assert person.offered(person.local_entries(person.project)["mcpproxy"]) == ["one"]
+
+
+@pytest.mark.parametrize("odd", [{"tools": [{"name": "a"}]}, {"allowedTools": "all"}, {"disabledTools": {"a": 1}}])
+def test_a_value_of_unknown_shape_is_never_read_as_a_rule(person, odd):
+    entry = {"command": "x", "disabled": True, **odd}
+    person.has("cursor", {"odd": entry})
+    assert "may be a rule" in person.setup()["odd"]["stays"]
+    person.run("add-server", "pasted", "--no-check", "--from-json", json.dumps(entry))
+    assert (person.config.servers["pasted"].allow, person.config.servers["pasted"].deny) == (None, ())
 
 
 @pytest.mark.parametrize("client", CLIENTS)

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 
 from mcpproxy.clients.document import Document
@@ -118,3 +119,36 @@ def test_a_replaced_key_that_cannot_go_back_stays_in_the_keyring(person):
     person.ring.set("one/PASSWORD", 'new "pass$word"')
     assert "old value of one/PASSWORD" in person.undo()
     assert path.read_bytes() == before and person.ring.get("one/PASSWORD") == 'new "pass$word"'
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex", "gemini", "windsurf", "zed"])
+def test_a_deny_rule_added_in_the_proxy_goes_back_with_its_server(person, client):
+    tools = ["read", "drop_table", "drop.all", "send"]
+    person.has(client, {"my db": person.server("db", tools)})
+    person.setup()
+    person.run("rules", "deny", "--profile", client, "my-db__drop*")
+    person.run("rules", "deny", "--all-servers", "*__send")
+    assert "goes back with it" in person.undo()
+    person.run("rules", "remove", "--all-servers", "deny", "*__send")
+    person.setup()
+    entry = person.entries(client)["mcpproxy"]
+    assert [person.verdict(entry, "my-db", tool) == "deny" for tool in tools] == [False, True, True, True]
+
+
+def test_rules_that_the_client_cannot_hold_are_named_before_undo_acts(person):
+    path = person.has("claude-desktop", {"db": person.server("db", ["read", "drop", "send"])})
+    person.setup()
+    person.run("rules", "deny", "db", "drop")
+    person.run("rules", "confirm", "db", "send")
+    before = path.read_bytes()
+    plan = person.run("setup", "--undo", input="n\n", status=1).output.partition("Go ahead?")[0]
+    assert "denies drop, and that will stop" in plan and "confirm send" in plan
+    assert path.read_bytes() == before
+
+
+def test_a_secret_that_was_in_the_keyring_before_stays_there(person):
+    person.ring.set("one/TOKEN", TOKEN)
+    person.has("cursor", {"one": {"command": "x", "disabled": True, "env": {"TOKEN": TOKEN}}})
+    person.setup()
+    person.undo()
+    assert list(person.ring.entries().values()) == [TOKEN]

@@ -18,6 +18,11 @@ TOKEN = "ghp_M4rk3rV4lu3Th4tMu5tN0tL34k0123456789"
 BROKEN = {"command": sys.executable, "args": ["-S", "-c", "import sys; sys.stderr.write('missing FOO'); sys.exit(2)"]}
 
 
+def doctor_findings(person, *flags, status=0):
+    checks = json.loads(person.run("doctor", "--json", *flags, status=status).stdout)["checks"]
+    return {check["subject"]: (check["status"], f"{check['detail']} {check['fix']}") for check in checks}
+
+
 class Person:
     def __init__(self, home, ring, project):
         self.home, self.ring, self.project = home, ring, project
@@ -72,13 +77,16 @@ class Person:
     def offered(self, entry):
         return sorted(name for name, server in self.rules(entry).servers.items() if server.enabled)
 
-    def verdict(self, entry, server, tool):
-        rules, tool = self.rules(entry), Tool(server, {"name": tool})
+    def verdict(self, entry, server, tool, **annotations):
+        rules, tool = self.rules(entry), Tool(server, {"name": tool, "annotations": annotations})
         return "deny" if not rules.allows(tool) else "ask" if rules.needs_approval(tool) else "allow"
 
     def files_with(self, text):
         folders = (self.home.folder, self.home.user)
         return [p for folder in folders for p in folder.rglob("*") if p.is_file() and text.encode() in p.read_bytes()]
+
+    def client_files(self):
+        return {path: path.read_bytes() for path in self.home.user.rglob("*") if path.is_file()}
 
     def snapshot(self):
         folders = (self.home.folder, self.home.user)

@@ -19,7 +19,7 @@ from mcpproxy.core.names import MAX_SERVER_NAME, server_name_from
 from mcpproxy.core.types import Json
 from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.load import server_from
-from mcpproxy.stores.config.model import MARKS, Config, ServerConfig
+from mcpproxy.stores.config.model import MARKS, TIMES, Config, ServerConfig
 from mcpproxy.stores.secrets import Secrets, check_value
 
 
@@ -48,7 +48,7 @@ class Import:
 
 @dataclass
 class Imports:
-    """Which server of the proxy each client entry becomes."""
+    """Every entry that was read, and the servers that they become."""
 
     items: list[Item]
     new: dict[str, Import]
@@ -91,6 +91,8 @@ def _read(item: Item, machine: Machine, project: bool) -> None:
     scope = item.scope
     if refusal := item.view.refusals(scope, item.name):
         raise Unmovable(refusal)
+    if item.view.skipped:
+        raise Unmovable(item.view.skipped)
     if not may_edit(scope, machine, project):
         raise Unmovable("its file is shared with the project. To move it, run there: mcpproxy setup --project")
     if not is_writable(scope.path):
@@ -148,7 +150,7 @@ def assign(items: list[Item], config: Config, secrets: Secrets) -> Imports:
         return all(lookup(key) in (None, value) for key, value in staged_secrets.extract(name, table)[1].items())
 
     for _, group in groups:
-        table = group[0].table | _common_rules([item.limits for item in group])
+        table = group[0].table | _longest_times(group) | _common_rules([item.limits for item in group])
         name = staged_secrets.free_name(
             server_name_from(group[0].name),
             lambda name, table=table: not is_free(name, table),  # type: ignore[misc]
@@ -174,6 +176,11 @@ def _fits(server: ServerConfig, limits: Limits) -> bool:
     return (
         server.enabled != limits.off and set(server.deny) <= set(limits.deny) and server.allow in (None, limits.allow)
     )
+
+
+def _longest_times(group: Sequence[Item]) -> Json:
+    """No client that shares a server has less time than it had."""
+    return {key: longest for key in TIMES if (longest := max(item.table.get(key, 0) for item in group))}
 
 
 def _common_rules(uses: Sequence[Limits]) -> Json:

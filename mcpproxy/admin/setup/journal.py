@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from mcpproxy.admin.setup.client_names import JOURNAL_FILE
 from mcpproxy.clients.section import Splice
 from mcpproxy.core.errors import ConfigError, KeyringUnavailable
 from mcpproxy.core.files import StateFile, locked
@@ -27,7 +28,7 @@ RUN_LOCK_SECONDS = 5
 
 @dataclass(frozen=True)
 class Removed:
-    """What was cut out of a client's file, kept so that it can be put back."""
+    """What an edit cut out of a client's file."""
 
     splices: list[Splice]
     sources: dict[str, str]
@@ -56,6 +57,22 @@ class Change:
     """False if setup ended just before or just after it wrote the file."""
 
 
+@dataclass(frozen=True)
+class Grant:
+    """One edit of a client's settings, which only adds rules and hooks."""
+
+    id: str
+    client: str
+    path: str
+    before: str
+    after: str
+    splices: list[Splice]
+    items: list[Json]
+    """Each has its list's `keys`, the `item`, and the `depth` to which those keys were there before."""
+    made: list[str]
+    """The file and its folder, if they did not exist."""
+
+
 def fingerprint(server: ServerConfig) -> str:
     """Tells whether the person has edited a server. Times are left out, since they can come from [gateway]."""
     plain = dataclasses.asdict(ServerConfig(""))
@@ -63,11 +80,12 @@ def fingerprint(server: ServerConfig) -> str:
 
 
 class Journal:
-    """The stored record of the changes that `setup` has made."""
+    """The file `setup.json`. Hold `exclusive` while changing it."""
 
     def __init__(self, paths: Paths, secrets: Secrets) -> None:
-        self._file = StateFile(paths.data / "setup.json")
+        self._file = StateFile(paths.data / JOURNAL_FILE)
         self._secrets = secrets
+        self.path = self._file.path
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -81,16 +99,43 @@ class Journal:
             raise ConfigError(f"{self._file.path} is damaged. Repair it, or move it away.") from error
 
     def made(self, kind: str) -> dict[str, str]:
-        """The "servers" that setup made, with their fingerprints, or the "profiles", with their clients."""
+        """One of these tables:
+
+        servers        those that setup made, with their fingerprints
+        profiles       those that setup made, with their clients
+        approvals      whether the person kept or declined the client's habit of asking, by profile
+        gateway        the keys that setup set in [gateway]
+        found_secrets  those that were in the keyring already, with their servers
+        loose_servers  those whose pins and login go unless the config has them, with their URLs
+        loose_secrets  those that go unless the config uses them, with their servers
+        """
         return dict(self._file.read().get(kind, {}))
 
     def note(self, kind: str, made: dict[str, str]) -> None:
+        if made.items() <= self.made(kind).items():
+            return
         with self._file.edit() as state:
             state[kind] = state.get(kind, {}) | made
 
     def forget(self, kind: str, names: Sequence[str]) -> None:
+        if self.made(kind).keys().isdisjoint(names):
+            return
         with self._file.edit() as state:
             state[kind] = {name: value for name, value in state.get(kind, {}).items() if name not in names}
+
+    def grants(self) -> list[Grant]:
+        try:
+            return [Grant(**grant) for grant in self._file.read().get("grants", [])]
+        except TypeError as error:
+            raise ConfigError(f"{self._file.path} is damaged. Repair it, or move it away.") from error
+
+    def record_grant(self, grant: Grant) -> None:
+        with self._file.edit() as state:
+            state.setdefault("grants", []).append(vars(grant))
+
+    def drop_grant(self, grant: Grant) -> None:
+        with self._file.edit() as state:
+            state["grants"] = [other for other in state.get("grants", []) if other["id"] != grant.id]
 
     def record(self, change: Change, removed: Removed, seal: bool) -> Change:
         text, key = json.dumps(vars(removed)) if seal else "", os.urandom(4).hex()
@@ -126,7 +171,7 @@ class Journal:
         return Removed(**json.loads("".join(map(str, pieces))))
 
     def drop(self, change: Change) -> None:
+        """Its keyring entries become loose in the same write, for the sweep that ends every run."""
         with self._file.edit() as state:
             state["changes"] = [other for other in state.get("changes", []) if other["id"] != change.id]
-        for name in change.sealed:
-            self._secrets.delete(name)
+            state["loose_secrets"] = state.get("loose_secrets", {}) | dict.fromkeys(change.sealed, "")

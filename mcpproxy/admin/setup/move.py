@@ -1,59 +1,103 @@
 """Moving servers behind the proxy.
 
-The order keeps every server reachable if the process is killed: secrets, then the config, and only then each
-client's file, in one write that removes its entries and adds the proxy's.
+The order keeps every server reachable if the process is killed: secrets, the config, the client's settings,
+and only then each client's file, in one write that removes its entries and adds the proxy's.
 """
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from glob import escape
+from typing import Any
 
-from mcpproxy.admin import staged_secrets
+from mcpproxy.admin.setup import offers
+from mcpproxy.admin.setup.asking import DECLINED, KEPT, TRUST, Asking
+from mcpproxy.admin.setup.client_edits import ClientEditor
+from mcpproxy.admin.setup.grants import grant
 from mcpproxy.admin.setup.imports import Item, assign, read_items
-from mcpproxy.admin.setup.journal import Change, Journal, Removed, fingerprint
+from mcpproxy.admin.setup.journal import Journal, fingerprint
+from mcpproxy.admin.setup.leftovers import remove_drafts, sweep
+from mcpproxy.admin.setup.offers import Answer, Offer
+from mcpproxy.admin.setup.savings import Saving, saving
 from mcpproxy.admin.setup.targets import Arranger, Target, present
 from mcpproxy.clients.discover import discover
-from mcpproxy.clients.document import Document, dig, editing
+from mcpproxy.clients.document import is_writable
 from mcpproxy.clients.locations import Machine
-from mcpproxy.clients.scopes import Scope, unique
-from mcpproxy.core.errors import ConfigError, KeyringUnavailable, MissingSecret, NeedsAuthorization, ProxyError
+from mcpproxy.clients.scopes import ClientView, unique
+from mcpproxy.core.errors import (
+    ConfigError,
+    CredentialsRejected,
+    KeyringUnavailable,
+    MissingSecret,
+    NeedsAuthorization,
+    ProxyError,
+)
 from mcpproxy.core.paths import Paths
-from mcpproxy.core.types import Tool, compact
-from mcpproxy.policy.rules import Rules
+from mcpproxy.core.types import Tool
+from mcpproxy.policy.rules import Rules, matches
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
 from mcpproxy.stores.config.edit import ConfigEditor, edit_config
 from mcpproxy.stores.config.load import load_config
-from mcpproxy.stores.config.model import ProfileConfig
+from mcpproxy.stores.config.model import Config, ProfileConfig, ServerConfig
 from mcpproxy.stores.pins import Pins
 from mcpproxy.stores.secrets import Secrets
 
-
-@dataclass(frozen=True)
-class Saving:
-    """The size of the tool definitions that a client sends with each request."""
-
-    title: str
-    tools: int
-    bytes_before: int
-    bytes_after: int
+Progress = Callable[[int, int], None]
+LogIn = Callable[[ServerConfig], None]
 
 
 class Setup:
-    """Making one plans, and changes nothing. `run` carries the plan out."""
+    """Making one plans, and changes nothing. `run` carries the plan out.
 
-    def __init__(self, paths: Paths, machine: Machine, clients: Iterable[str], project: bool = False) -> None:
-        self.paths, self.machine = paths, machine
+    `approvals` is whether to keep each client's habit of asking, and `direct` whether to list tools directly.
+    None leaves each to the person's earlier choice, or to an offer. `here` counts this folder as a project.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        machine: Machine,
+        clients: Iterable[str],
+        project: bool = False,
+        approvals: bool | None = None,
+        direct: bool | None = None,
+        here: bool = False,
+    ) -> None:
+        self.paths, self.machine, self._direct = paths, machine, direct
         self._secrets = Secrets(paths)
         self._journal = Journal(paths, self._secrets)
         self._config = load_config(paths.config)
-        self.views, self.problems = discover(machine, clients)
+        self.views, self.problems = discover(machine, clients, here)
         self.imports = assign(read_items(self.views, machine, project), self._config, self._secrets)
-        self._arranger = Arranger(self.views, self.imports, self._config, machine, project)
+        self.asking = Asking(approvals, self._journal.made("approvals"), machine, paths.data)
+        self._arranger = Arranger(
+            self.views,
+            self.imports,
+            self._config,
+            machine,
+            project,
+            self.asking,
+            self._journal,
+            CatalogStore(paths),
+            direct,
+        )
         self.targets = self._arranger.arrange({})
+        self.planned: list[Item] = self.imports.moving
+        """The entries that the plan moves. Some may turn out to stay."""
+        self.notes: list[str] = []
         self._tools: dict[str, list[Tool]] = {}
+
+    @property
+    def can_grant(self) -> bool:
+        return not self.asking.settings_file.exists() or is_writable(self.asking.settings_file)
+
+    def only(self, view: ClientView) -> None:
+        """Plan to move nothing, and to give this one view a profile and an entry of its own."""
+        for item in self.imports.moving:
+            item.stays = "it was not asked for"
+        self._arranger = dataclasses.replace(self._arranger, views=[view], also=view)
+        self.targets, self.planned = self._arranger.arrange({}), []
 
     def unrestricted(self) -> list[str]:
         """The clients whose own entry for the proxy has no list of servers, and so will offer the new ones too."""
@@ -67,44 +111,49 @@ class Setup:
         connected = {view.target.client for view in self.views if present(view, self.machine)}
         return [client for client in unique(view.target.client for view in self.views) if client not in connected]
 
-    def run(self, confirm_destructive: bool = False, progress: Callable[[int, int], None] | None = None) -> None:
+    def run(self, answer: Answer | None = None, progress: Progress | None = None, log_in: LogIn | None = None) -> None:
+        """`answer` decides each offer. `log_in` takes the person through a server's login, or raises ProxyError."""
+        answer = answer or (lambda offer: offer.default)
         with self._journal.exclusive():
-            self._journal.changes()
-            staged = staged_secrets.Staged(self._secrets)
-            saved: Sequence[str] = ()
+            is_first = not self._journal.changes()
+            files = [scope.path for view in self.views for scope in view.own_scopes]
+            remove_drafts([*files, self.asking.settings_file, self._journal.path])
+            sweep(self.paths, self._journal, self._secrets)
             try:
-                self._check(staged, progress or (lambda done, total: None))
-                self.targets = self._arranger.arrange(self._tools)
-                saved = self._save_config(confirm_destructive)
+                self._store_secrets()
+                self._check(answer, progress or (lambda done, total: None), log_in)
+                exposed = self._offer_views(answer)
+                self.targets = [self._with_views(target, exposed) for target in self._arranger.arrange(self._tools)]
+                self._offer_direct(answer)
+                self._offer_confirm(answer)
+                can_log = bool(self.targets) and not self._config.gateway.log_inputs
+                self._save_config(can_log and answer(dataclasses.replace(offers.LOG_INPUTS, worth_asking=is_first)))
+                self._grant()
+                self._edit_clients()
             finally:
-                staged.roll_back(keep=[secret for name in saved for secret in self.imports.new[name].secrets])
-            for name in self.imports.new:
-                if name not in saved:
-                    CatalogStore(self.paths).forget(name)
-                elif name in self._tools:
-                    Pins(self.paths).pin(name, self._tools[name])
-            self._edit_clients()
+                sweep(self.paths, self._journal, self._secrets)
 
     def savings(self) -> list[Saving]:
-        from mcpproxy.admin.terminal import listing_bytes
+        config = load_config(self.paths.config)
+        targets = sorted(self.targets, key=lambda target: self.views.index(target.view))
+        return [saving(self.paths, self.machine, config, t.view, t.profile.name) for t in targets if not t.is_base]
 
-        config, store = load_config(self.paths.config), CatalogStore(self.paths)
-        savings = []
-        for target in sorted(self.targets, key=lambda target: self.views.index(target.view)):
-            rules = Rules(config, target.profile.name)
-            catalogs = [catalog for server in rules.servers.values() if (catalog := store.load(server))]
-            tools = [tool.definition for catalog in catalogs for tool in catalog.tools if rules.allows(tool)]
-            after = listing_bytes(config, target.profile.name)
-            savings.append(Saving(target.view.title, len(tools), len(compact(tools).encode()), after))
-        return savings
-
-    def _check(self, staged: staged_secrets.Staged, progress: Callable[[int, int], None]) -> None:
-        for name in self._new_names():
+    def _store_secrets(self) -> None:
+        """All that a new server gets is noted as loose first, so that it goes again unless the config is saved."""
+        names = self._new_names()
+        self._journal.note("loose_servers", {name: self.imports.servers[name].url or "" for name in names})
+        for name in names:
             try:
                 for secret, value in self.imports.new[name].secrets.items():
-                    staged.set(secret, value)
+                    if self._secrets.get(secret) == value:
+                        self._journal.note("found_secrets", {secret: name})
+                    else:
+                        self._journal.note("loose_secrets", {secret: name})
+                        self._secrets.set(secret, value)
             except KeyringUnavailable as error:
                 self.imports.refuse(name, f"its secret could not be stored. {error.message}".removesuffix("."))
+
+    def _check(self, answer: Answer, progress: Progress, log_in: LogIn | None) -> None:
         servers = [self.imports.servers[name] for name in unique(item.server for item in self.imports.moving)]
         servers = [server for server in servers if server.enabled]
         if not servers:
@@ -119,36 +168,121 @@ class Setup:
 
         progress(0, len(servers))
         for name, outcome in check_servers(self.paths, servers, on_done).items():
+            question = f"{name} needs a login, and the client's cannot be carried over. Log in now, and move it?"
+            if log_in and _needs_login(outcome) and answer(Offer("login", question)):
+                try:
+                    log_in(self.imports.servers[name])
+                except ProxyError as error:
+                    self.imports.refuse(name, f"the login failed. {error.message}".removesuffix("."))
+                    continue
+                outcome = check_servers(self.paths, [self.imports.servers[name]])[name]
             if isinstance(outcome, Catalog):
                 self._tools[name] = outcome.tools
             else:
                 self.imports.refuse(name, _failure(outcome))
 
+    def _offer_views(self, answer: Answer) -> dict[str, list[Tool]]:
+        """The tools to list beside the three, by server. Where the person says no, the server stays."""
+        exposed = {}
+        for name, tools in self._tools.items():
+            items = [item for item in self.imports.moving if item.server == name]
+            shown = [item for item in items if item.scope.client in offers.CLIENTS_WITH_VIEWS]
+            if not items or not (viewed := offers.with_views(tools)):
+                continue
+            names = ", ".join(tool.name for tool in viewed)
+            question = f"{name} shows views, which work only for listed tools. List {names} beside the three?"
+            if not shown:
+                self.notes.append(f"{name} has views, which its client does not show. Others need `expose` for them.")
+            elif answer(Offer("views", question, default=True)):
+                exposed[name] = viewed
+                self.notes.append(f"{name} shows views, so `expose` lists these beside the three tools: {names}.")
+            else:
+                for item in shown:
+                    item.stays = "its views work only where its tools are listed"
+        return exposed
+
+    def _with_views(self, target: Target, exposed: Mapping[str, Sequence[Tool]]) -> Target:
+        if target.view.target.client not in offers.CLIENTS_WITH_VIEWS:
+            return target
+        names = [escape(tool.full_name) for item in target.items for tool in exposed.get(item.server, ())]
+        return _changed(target, expose=unique(target.profile.expose, names))
+
+    def _offer_direct(self, answer: Answer) -> None:
+        config = self._planned_config()
+        for index, target in enumerate(self.targets):
+            profile, client = target.profile, target.view.target.client
+            direct = self._direct
+            if direct is None and not target.is_base and profile.name not in self._config.profiles:
+                sizes = saving(self.paths, self.machine, config, target.view, profile.name)
+                question = (
+                    f"{sizes.title} holds only {sizes.bytes_before:,} bytes for its {sizes.tools} tools, so searching "
+                    "would cost more than it saves. List them directly, with the same rules?"
+                )
+                direct = (sizes.direct_is_better and answer(Offer("direct", question))) or None
+            if direct is not None:
+                self.targets[index] = _changed(target, recommendation=not direct)
+            if direct and target.asks and client not in (*TRUST, "claude-code"):
+                self.notes.append(f"{target.view.title} now sees each tool and may ask too. Always allow them there.")
+
+    def _offer_confirm(self, answer: Answer) -> None:
+        config, store = self._planned_config(), CatalogStore(self.paths)
+        unasked: set[str] = set()
+        for target in self.targets:
+            rules = Rules(config, target.profile.name)
+            catalogs = [catalog for server in rules.servers.values() if (catalog := store.load(server))]
+            tools = [tool for catalog in catalogs for tool in catalog.tools if matches(offers.RISKY, "", tool)]
+            unasked |= {tool.full_name for tool in tools if rules.decide(tool).state == "allowed"}
+        question = f"{len(unasked)} tools that run unasked are destructive, or do not say. Should they need approval?"
+        if self.targets and answer(Offer("confirm_destructive", question, worth_asking=bool(unasked))):
+            self.targets = [_changed(t, confirm=unique(t.profile.confirm, offers.RISKY)) for t in self.targets]
+
+    def _planned_config(self) -> Config:
+        profiles = self._config.profiles | {target.profile.name: target.profile for target in self.targets}
+        return dataclasses.replace(self._config, servers=self.imports.servers, profiles=profiles)
+
     def _new_names(self) -> list[str]:
         return [name for name in self.imports.new if any(item.server == name for item in self.imports.moving)]
 
-    def _save_config(self, confirm_destructive: bool) -> list[str]:
+    def _save_config(self, log_inputs: bool) -> None:
         if not self.targets:
-            return []
-        names = self._new_names()
-        profiles = [target.profile for target in self.targets]
+            return
+        names, journal = self._new_names(), self._journal
+        profiles = [target.profile for target in reversed(self.targets)]
+        roots = [profile for profile in profiles if profile.extends is None]
         with edit_config(self.paths.config) as editor:
             if editor.config != self._config:
                 raise ConfigError(f"{self.paths.config} changed while setup ran. Nothing was moved: run it again.")
-            self._journal.note("servers", {name: fingerprint(self.imports.servers[name]) for name in names})
-            self._journal.note(
-                "profiles", {p.name: str(p.client) for p in profiles if p.name not in self._config.profiles}
-            )
+            journal.note("servers", {name: fingerprint(self.imports.servers[name]) for name in names})
+            journal.note("profiles", {p.name: str(p.client) for p in profiles if p.name not in self._config.profiles})
+            if self.asking.choice is False:
+                journal.note("approvals", {p.name: DECLINED for p in roots if p.auto_approve is None})
             for name in names:
+                if name in self._tools:
+                    Pins(self.paths).pin(name, self._tools[name])
                 editor.add("servers", name, self.imports.new[name].table)
             for profile in profiles:
-                confirm = unique(profile.confirm, ["@destructive"] if confirm_destructive else [])
-                _write_profile(editor, dataclasses.replace(profile, confirm=confirm))
-        return names
+                _write_profile(editor, profile)
+            if log_inputs:
+                journal.note("gateway", {"log_inputs": "true"})
+                editor.set_gateway("log_inputs", True)
+        journal.note("approvals", {p.name: KEPT for p in roots if p.auto_approve is not None})
+
+    def _grant(self) -> None:
+        """The profiles ask by now, so the client can safely be told not to."""
+        wanted = [addition for target in self.targets for addition in target.grants]
+        wanted = [addition for index, addition in enumerate(wanted) if addition not in wanted[:index]]
+        if wanted and self.can_grant:
+            try:
+                grant(self._journal, "claude-code", self.asking.settings_file, wanted)
+            except ProxyError as error:
+                self.problems.append(
+                    f"{error.message} Until setup can write it, Claude Code asks as well as the proxy."
+                )
 
     def _edit_clients(self) -> None:
         """After one failure a client's later edits are skipped, since they count on the earlier ones."""
         failed: set[str] = set()
+        editor = ClientEditor(self._journal, self._secrets)
         for target in list(self.targets):
             client = target.view.target.client
             # The file that gets the proxy's entry goes first.
@@ -156,7 +290,7 @@ class Setup:
                 items = [item for item in target.items if item.scope is scope]
                 if client not in failed:
                     try:
-                        self._edit(scope, items, target if scope is target.view.target and target.entry else None)
+                        editor.edit(scope, items, target if scope is target.view.target and target.entry else None)
                         continue
                     except ProxyError as error:
                         self.problems.append(error.message)
@@ -166,66 +300,18 @@ class Setup:
             if client in failed:
                 self.targets.remove(target)
 
-    def _edit(self, scope: Scope, items: Sequence[Item], target: Target | None) -> None:
-        if not items and not target:
-            return
-        if scope.path.suffix != ".toml":
-            self._make_table(scope)
-        with editing(scope.path) as document:
-            entries = document.table(scope.keys)
-            names = {item.name for item in items} | ({target.entry_name} if target else set())
-            if any(entries.get(name) != scope.entries.get(name) for name in names):
-                raise ConfigError(f"{scope.path} changed while setup ran. Run it again.")
-            section = document.section(scope.keys)
-            change = _change(scope, section.fingerprint, target.entry_name if target else None, items)
-            sources = {name: section.remove(name) for name in entries if name in names}
-            if target and target.entry:
-                section.add(target.entry_name, target.entry)
-            edited = document.verify(section, scope.keys, names)
-            if {n: edited[n] for n in names if n in edited} != ({target.entry_name: target.entry} if target else {}):
-                raise ConfigError(f"{scope.path} is laid out in a way that mcpproxy cannot edit. It is unchanged.")
-            secrets: dict[str, str] = {}
-            for item in items:
-                secrets |= staged_secrets.extract(item.server, item.table)[1]
-            seal = bool(secrets) or (any(map(staged_secrets.mentions_secret, sources.values())) and self._has_keyring())
-            change = dataclasses.replace(change, after=section.fingerprint)
-            change = self._journal.record(change, Removed(section.splices, sources, secrets), seal)
-            try:
-                document.save(section)
-            except ConfigError:
-                self._journal.drop(change)
-                raise
-            self._journal.confirm(change)
 
-    def _make_table(self, scope: Scope) -> None:
-        """A missing table of servers is a change of its own, so that undo takes it away again."""
-        if dig(Document(scope.path).data, *scope.keys) is not None:
-            return
-        parent = dataclasses.replace(scope, keys=scope.keys[:-1])
-        self._make_table(parent)
-        with editing(scope.path) as document:
-            if scope.keys[-1] not in document.table(parent.keys):
-                section = document.section(parent.keys)
-                change = _change(parent, section.fingerprint, scope.keys[-1], ())
-                section.add(scope.keys[-1], {})
-                change = dataclasses.replace(change, after=section.fingerprint)
-                self._journal.record(change, Removed(section.splices, {}, {}), seal=False)
-                document.save(section)
-
-    def _has_keyring(self) -> bool:
-        with suppress(KeyringUnavailable):
-            return bool(self._secrets.check())
-        return False
+def _changed(target: Target, **keys: Any) -> Target:
+    return dataclasses.replace(target, profile=dataclasses.replace(target.profile, **keys))
 
 
-def _change(scope: Scope, before: str, added: str | None, items: Sequence[Item]) -> Change:
-    servers = {item.name: item.server for item in items}
-    return Change("", scope.client, str(scope.path), list(scope.keys), before, "", added, servers)
+def _needs_login(outcome: object) -> bool:
+    return isinstance(outcome, NeedsAuthorization) and not isinstance(outcome, MissingSecret | CredentialsRejected)
 
 
 def _failure(error: ProxyError) -> str:
-    if isinstance(error, NeedsAuthorization) and not isinstance(error, MissingSecret):
-        return "it needs a login, which only the client has. Add it with add-server --url, then run mcpproxy login"
+    if _needs_login(error):
+        return "it needs a login, which only the client has. To log in and move it, run: mcpproxy setup --login"
     output = str(error.extra.get("stderr") or "").strip().splitlines()[-3:]
     return "\n".join([f"it did not start. {error.message}".removesuffix("."), *(f"| {line}" for line in output)])
 

@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from glob import escape
 
+from mcpproxy.admin.setup.asking import TRUST, Asking, unasked_globs
 from mcpproxy.admin.setup.imports import Imports, Item, may_edit
+from mcpproxy.admin.setup.journal import Journal
+from mcpproxy.admin.setup.moved import limits_of, moved_entries
+from mcpproxy.admin.setup.profile_rules import full_rules, with_server, with_unasked
 from mcpproxy.admin.staged_secrets import free_name
 from mcpproxy.clients import proxy_entry
-from mcpproxy.clients.document import dig
+from mcpproxy.clients.additions import Addition
 from mcpproxy.clients.locations import Machine
-from mcpproxy.clients.permissions import client_spelling
 from mcpproxy.clients.scopes import ClientView, Limits, Scope, unique
 from mcpproxy.core.names import OWN_NAME, server_name_from
 from mcpproxy.core.types import Json, Tool
+from mcpproxy.policy.rules import Rules, lineage
+from mcpproxy.stores.catalogs import CatalogStore
 from mcpproxy.stores.config.expand import secret_names, variable_names
-from mcpproxy.stores.config.model import MARKS, Config, ProfileConfig, ServerConfig
+from mcpproxy.stores.config.model import Config, ProfileConfig, ServerConfig
 
 # Codex removes these, without which the keyring cannot be reached on Linux.
 _KEYRING_VARIABLES = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
+# A client's key for a call's time limit, how many of its units make a second, and the seconds that it gives unasked.
+_TIME_KEYS = {"codex": ("tool_timeout_sec", 1, 60), "gemini": ("timeout", 1000, 600), "zed": ("timeout", 1, 60)}
+ToolLists = Mapping[str, Sequence[Tool]]
 
 
 @dataclass(frozen=True)
 class Target:
-    """One entry for the proxy in a client's file, with its profile and the servers behind it."""
+    """What one client, or one of its projects, gets."""
 
     view: ClientView
     items: list[Item]
@@ -35,6 +42,14 @@ class Target:
     entry_name: str
     entry: Json | None
     """The proxy's entry, unless the client has the right one already."""
+    asks: bool = False
+    """Whether the proxy asks in the client's place."""
+    closes_gap: bool = False
+    """Whether it does so from now on, for a profile that an earlier version made."""
+    grants: Sequence[Addition] = ()
+    """What the client's settings should hold."""
+    is_base: bool = False
+    """Whether only the profile is made, for projects to extend."""
 
 
 @dataclass(frozen=True)
@@ -58,22 +73,31 @@ def present(view: ClientView, machine: Machine) -> Present | None:
 
 @dataclass(frozen=True)
 class Arranger:
-    """Works out the targets for the clients that were found."""
+    """Works out each view's profile and entry. It changes no file."""
 
     views: Sequence[ClientView]
     imports: Imports
     config: Config
     machine: Machine
     project: bool
+    asking: Asking
+    journal: Journal
+    catalogs: CatalogStore
+    direct: bool | None = None
+    """Whether the person has asked for direct lists, or for searching."""
+    also: ClientView | None = None
+    """A view that gets its own entry and profile even if nothing of it moves."""
 
-    def arrange(self, tools: Mapping[str, Sequence[Tool]]) -> list[Target]:
+    def arrange(self, tools: ToolLists) -> list[Target]:
         """Projects come before their client, so that none ever sees the client's wider profile."""
         while self._hold_back():
             pass
         targets: list[Target] = []
         for view in self.views:
-            if self._needs_entry(view):
-                targets.append(self._target(view, tools, {target.profile.name for target in targets}))
+            if view is self.also or self._needs_entry(view):
+                if view.parent and self._extends(view) and not self._parent_profile(view, targets):
+                    targets.append(self._base(view.parent, targets, tools))
+                targets.append(self._target(view, tools, targets))
         return sorted(targets, key=lambda target: target.view.parent is None)
 
     def _hold_back(self) -> bool:
@@ -105,7 +129,11 @@ class Arranger:
         return may_edit(view.target, self.machine, self.project)
 
     def _differs(self, view: ClientView, item: Item) -> bool:
-        return view.visible()[item.name] is not item.scope or view.limits(item.name) != item.view.limits(item.name)
+        here, there = view.limits(item.name), item.view.limits(item.name)
+        if self.asking.choice is False or not self._may_edit(view):
+            # To ask a little more often is no reason to keep a server in the client.
+            here = dataclasses.replace(here, unasked=there.unasked)
+        return view.visible()[item.name] is not item.scope or _as_sets(here) != _as_sets(there)
 
     def _needs_entry(self, view: ClientView) -> bool:
         moving, entry = self._moving(view), present(view, self.machine)
@@ -113,9 +141,13 @@ class Arranger:
             return True
         if entry is None or entry.scope not in view.own_scopes:
             return False
-        if self._own_profile(view, entry):
-            # Its profile follows the client's, and an entry whose program has gone is repaired.
-            return bool(moving) or (self._may_edit(view) and not proxy_entry.runs(entry.known.command))
+        if profile := self._own_profile(view, entry):
+            # An entry whose program has gone is repaired.
+            broken = self._may_edit(view) and not proxy_entry.runs(entry.known.command)
+            grants = self.asking.grants(view, entry.name, lineage(self.config, profile.name)[0])
+            behind = self.asking.has_gap(view, profile) or self.asking.missing(grants)
+            switches = self.direct not in (None, not Rules(self.config, profile.name).recommendation)
+            return bool(moving or broken or behind or switches)
         return bool(moving) and self._may_edit(view)
 
     def _own_profile(self, view: ClientView, entry: Present | None) -> ProfileConfig | None:
@@ -126,81 +158,144 @@ class Arranger:
                 return named
         return next((p for p in self.config.profiles.values() if p.description == _description(view)), None)
 
-    def _target(self, view: ClientView, tools: Mapping[str, Sequence[Tool]], taken: set[str]) -> Target:
-        entry, moving = present(view, self.machine), self._moving(view)
-        profile = self._own_profile(view, entry) or self._new_profile(view, entry, taken)
-        for item in moving:
+    def _base(self, view: ClientView, targets: Sequence[Target], tools: ToolLists) -> Target:
+        """The client's own target, which it needs only so that a project's profile can extend its profile."""
+        target = self._target(view, tools, targets)
+        return target if present(view, self.machine) else dataclasses.replace(target, entry=None, is_base=True)
+
+    def _parent_profile(self, view: ClientView, targets: Sequence[Target]) -> ProfileConfig | None:
+        """The profile that a project's extends, as this run leaves it, if the client has one yet."""
+        if view.parent is None:
+            return None
+        planned = next((target.profile for target in targets if target.view is view.parent), None)
+        return planned or self._own_profile(view.parent, present(view.parent, self.machine))
+
+    def _extends(self, view: ClientView) -> bool:
+        """A project that has an entry of the person's, or a copy from an earlier version, stands alone."""
+        entry = present(view, self.machine)
+        if own := self._own_profile(view, entry):
+            return own.extends is not None
+        return view.parent is not None and not (entry and entry.scope in view.own_scopes)
+
+    def _target(self, view: ClientView, tools: ToolLists, targets: Sequence[Target]) -> Target:
+        entry, client = present(view, self.machine), view.target.client
+        parent = self._parent_profile(view, targets) if self._extends(view) else None
+        own = self._own_profile(view, entry)
+        start = own or self._new_profile(view, entry, parent, {target.profile.name for target in targets})
+        profile = self.asking.start_list(view, start, parent)
+        closes_gap = own is not None and own.auto_approve is None and profile.auto_approve is not None and not parent
+        if own is None or closes_gap:
+            profile = self._with_earlier(view, profile, parent, is_new=own is None)
+        for item in self._moving(view):
             limits = item.limits + view.limits(item.name)
             if item.view is view or (view.visible()[item.name] is item.scope and limits.off == item.limits.off):
-                profile = _with(profile, self.imports.servers[item.server], limits, tools.get(item.server, ()))
+                server, listed = self.imports.servers[item.server], tools.get(item.server, ())
+                profile = with_server(profile, server, limits, listed, parent)
+                profile = self._with_unasked(view, profile, parent, server, limits, listed)
+            elif parent and item.server not in (profile.servers or ()) and not self._is_own(view, item.server):
+                profile = dataclasses.replace(profile, without=unique(profile.without, [item.server]))
+        root = parent or profile
+        asks = root.auto_approve is not None and view.habit != "never"
+        name, old = (entry.name, entry.raw) if entry else (self._entry_name(view), None)
+        value = self._entry(view, profile.name, old)
+        if asks and self.asking.is_wanted(root):
+            value = TRUST.get(client, {}) | value
+        unchanged = (entry is not None and entry.scope is view.target and value == old) or not self._may_edit(view)
+        items = [item for item in self._moving(view) if item.view is view]
+        grants = self.asking.grants(view, name, root)
+        return Target(view, items, profile, name, None if unchanged else value, asks, closes_gap, grants)
+
+    def _is_own(self, view: ClientView, server: str) -> bool:
+        return any(item.view is view and item.server == server for item in self._moving(view))
+
+    def _entry(self, view: ClientView, profile: str, old: Json | None) -> Json:
+        client, moving = view.target.client, self._moving(view)
         servers = [self.imports.servers[item.server] for item in moving]
         passed = unique(*map(variable_names, servers), *(item.passed for item in moving))
-        if view.target.client == "codex" and self.machine.platform == "linux" and any(map(secret_names, servers)):
+        if client == "codex" and self.machine.platform == "linux" and any(map(secret_names, servers)):
             passed = unique(passed, _KEYRING_VARIABLES)
-        old = entry.raw if entry else None
-        value = proxy_entry.build(view.target.client, profile.name, self.machine.env, passed, old)
-        slowest = max((item.table.get("call_timeout_seconds", 0) for item in moving), default=0)
-        if view.target.client == "codex" and slowest > (dig(value, "tool_timeout_sec") or 0):
-            value["tool_timeout_sec"] = slowest
-        unchanged = (entry is not None and entry.scope is view.target and value == old) or not self._may_edit(view)
-        items = [item for item in moving if item.view is view]
-        return Target(
-            view, items, profile, entry.name if entry else self._entry_name(view), None if unchanged else value
-        )
+        entry = proxy_entry.build(client, profile, self.machine.env, passed, old)
+        if view.target.path == self.machine.copilot_file:
+            entry.setdefault("tools", ["*"])
+        return _with_times(entry, client, moving)
 
-    def _new_profile(self, view: ClientView, entry: Present | None, taken: set[str]) -> ProfileConfig:
-        """It starts from what the view's entry for the proxy, or the one that it inherits, offers now."""
+    def _with_unasked(
+        self,
+        view: ClientView,
+        profile: ProfileConfig,
+        parent: ProfileConfig | None,
+        server: ServerConfig,
+        limits: Limits,
+        tools: Sequence[Tool],
+    ) -> ProfileConfig:
+        if not self.asking.is_wanted(profile):
+            return profile
+        globs = unasked_globs(view.target.client, limits, tools)
+        return with_unasked(profile, full_rules(server.name, globs, tools), parent)
+
+    def _new_profile(
+        self, view: ClientView, entry: Present | None, parent: ProfileConfig | None, taken: set[str]
+    ) -> ProfileConfig:
+        """It starts from its parent, or else from what the view's entry for the proxy offers now."""
         scope = view.target
         wanted = scope.client + (f"-{server_name_from(scope.project.name)}" if scope.project else "")
         name = free_name(wanted, lambda name: name in taken or name in self.config.profiles)
-        base = ProfileConfig("", servers=())
-        if entry:
-            base = self.config.profiles.get(entry.known.profile, base) if entry.known.profile else ProfileConfig("")
-        profile = dataclasses.replace(base, name=name, servers=(), client=scope.client, description=_description(view))
-        overridden = {
-            server_name_from(n) for n, own in view.visible().items() if view.parent and own in view.own_scopes
-        }
-        for server in self.config.servers.values():
-            limits = view.limits(server.name) if view.parent else Limits()
-            offered = base.servers is None or server.name in base.servers
-            if offered and server.name not in overridden and not limits.off:
-                profile = dataclasses.replace(_with(profile, server, limits, ()), allow=base.allow)
+        base = ProfileConfig("", servers=(), extends=parent.name if parent else None)
+        if entry and not parent and entry.known.profile in (None, *self.config.profiles):
+            base = self.config.profiles.get(entry.known.profile or "", ProfileConfig(""))
+            if base.servers is None and base.extends is None:
+                base = dataclasses.replace(base, servers=tuple(self.config.servers))
+        return dataclasses.replace(
+            base, name=name, servers=base.servers or (), client=scope.client, description=_description(view)
+        )
+
+    def _with_earlier(
+        self, view: ClientView, profile: ProfileConfig, parent: ProfileConfig | None, is_new: bool
+    ) -> ProfileConfig:
+        """Apply this view's rules to the servers that were behind the proxy before this run."""
+        moved = {entry.server: entry for entry in moved_entries(self.journal, view)}
+        own_names = {name for name, scope in view.visible().items() if view.parent and scope in view.own_scopes}
+        for name in (parent or profile).servers or ():
+            if (server := self.config.servers.get(name)) is None or any(i.server == name for i in self._moving(view)):
+                continue
+            entry, catalog = moved.get(name), self.catalogs.load(server)
+            limits = limits_of(entry, view, self.journal, self.machine) if entry else view.limits(name)
+            tools = catalog.tools if catalog else ()
+            if parent and ((entry.name if entry else name) in own_names or (limits.off and server.enabled)):
+                profile = dataclasses.replace(profile, without=unique(profile.without, [name]))
+                continue
+            if is_new and view.parent:
+                profile = with_server(profile, server, dataclasses.replace(limits, allow=None), tools, parent)
+            profile = self._with_unasked(view, profile, parent, server, limits, tools)
         return profile
 
     def _entry_name(self, view: ClientView) -> str:
         """A client and its projects use one name, so that a project's entry replaces the client's."""
         root = view.parent or view
         family = [scope for other in self.views if root in (other, other.parent) for scope in other.scopes]
-        return free_name(OWN_NAME, lambda name: any(i.name == name and i.scope in family for i in self.imports.items))
+        # VS Code loads Copilot's file beside its own, so the two entries need two names.
+        beside = view.target.path == self.machine.copilot_file and any(
+            other is not view and other.target.client == "vscode" and other.target.entries for other in self.views
+        )
+        wanted = f"{OWN_NAME}-copilot" if beside else OWN_NAME
+        return free_name(wanted, lambda name: any(i.name == name and i.scope in family for i in self.imports.items))
+
+
+def _as_sets(limits: Limits) -> list[object]:
+    return [set(value) if isinstance(value, tuple) else value for value in vars(limits).values()]
 
 
 def _description(view: ClientView) -> str:
     return f"Made by setup for {view.title if view.target.project else view.target.path}"
 
 
-def _with(profile: ProfileConfig, server: ServerConfig, limits: Limits, tools: Sequence[Tool]) -> ProfileConfig:
-    """Add a server, and those of the client's rules that the server's own don't cover."""
-
-    def rules(wanted: Sequence[str], own: Sequence[str]) -> list[str]:
-        # A client's rule spells the tool `a.b` as `a_b`.
-        odd = [
-            t.name
-            for t in tools
-            if client_spelling(t.name) != t.name and not any(fnmatchcase(t.name, g) for g in wanted)
-        ]
-        respelled = [escape(name) for name in odd if any(fnmatchcase(client_spelling(name), g) for g in wanted)]
-        return [g if g in MARKS else f"{server.name}__{g}" for g in (*wanted, *respelled) if g not in own]
-
-    allow, servers = profile.allow, profile.servers
-    if limits.allow not in (None, server.allow):
-        everything = [f"{name}__*" for name in servers or () if name != server.name]
-        allow = unique(everything if allow is None else allow, (f"{server.name}__{g}" for g in limits.allow or ()))
-    elif allow is not None and server.name not in (servers or ()):
-        allow = unique(allow, [f"{server.name}__*"])
-    return dataclasses.replace(
-        profile,
-        servers=servers if servers is None else unique(servers, [server.name]),
-        allow=allow,
-        deny=unique(profile.deny, rules(limits.deny, server.deny)),
-        confirm=unique(profile.confirm, rules(limits.confirm, server.confirm)),
-    )
+def _with_times(entry: Json, client: str, items: Sequence[Item]) -> Json:
+    """The proxy's entry waits as long as the most patient entry that it replaces."""
+    if client not in _TIME_KEYS:
+        return entry
+    key, per_second, default = _TIME_KEYS[client]
+    slowest = max((item.table.get("call_timeout_seconds", 0) for item in items), default=0)
+    had = entry.get(key)
+    if slowest > max(default, had / per_second if isinstance(had, int | float) else 0):
+        return entry | {key: math.ceil(slowest * per_second)}
+    return entry

@@ -1,0 +1,178 @@
+"""What `setup` and undo will do and have done, in words. The terminal and the dashboard both show these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mcpproxy.admin.setup.asking import TRUST
+from mcpproxy.admin.setup.imports import Item
+from mcpproxy.admin.setup.move import Setup
+from mcpproxy.admin.setup.savings import Saving
+from mcpproxy.admin.setup.targets import Target
+from mcpproxy.admin.setup.undo import Undo, Undone
+from mcpproxy.clients.permissions import UNREADABLE_SWITCHES
+from mcpproxy.clients.scopes import CLIENTS, unique
+
+
+@dataclass(frozen=True)
+class Row:
+    """One thing that happens to one entry. The verb is move, stay, add, keep, put back or deny."""
+
+    verb: str
+    name: str
+    details: str = ""
+
+
+@dataclass(frozen=True)
+class ReportSection:
+    """All that concerns one client, project or file."""
+
+    title: str
+    files: Sequence[str] = ()
+    rows: Sequence[Row] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    """Sections, then the figures, then the closing notes."""
+
+    sections: Sequence[ReportSection] = ()
+    notes: Sequence[str] = ()
+    savings: Sequence[Saving] = field(default_factory=tuple)
+
+
+def plan_report(setup: Setup) -> Report:
+    sections, seen = [], set[str]()
+    for view in setup.views:
+        items = [item for item in setup.imports.items if item.view is view]
+        target = next((target for target in setup.targets if target.view is view), None)
+        rows = []
+        for item in items:
+            merged = item.server in seen or item.server not in setup.imports.new
+            rows.append(Row("stay", item.name, item.stays) if item.stays else _move(setup, item, merged))
+            seen |= set() if item.stays else {item.server}
+        if target and not target.is_base:
+            parent = f", which extends {target.profile.extends}" if target.profile.extends else ""
+            details = f"with the profile {target.profile.name}{parent}"
+            rows.append(Row("add" if target.entry else "keep", target.entry_name, details))
+        if rows:
+            files = unique(str(item.scope.path) for item in items) or (str(view.target.path),)
+            notes = list(_what_asks(setup, target)) if target and not target.is_base else []
+            sections.append(ReportSection(view.title, files, rows, notes))
+    return Report(sections, list(_plan_notes(setup)))
+
+
+def outcome_report(setup: Setup) -> Report:
+    failed = [Row("stay", item.name, item.stays) for item in setup.planned if item.stays]
+    sections = [ReportSection("Left where they were", rows=failed)] if failed else []
+    if not setup.targets:
+        return Report(sections, ["Nothing was moved."])
+    count = len({item.server for item in setup.imports.moving})
+    savings = setup.savings()
+    notes = [f"Moved {count} server{'s' * (count != 1)}."] if count else []
+    notes += [*setup.notes, *_about_savings(savings)]
+    titles = " and ".join(unique(CLIENTS[target.view.target.client] for target in setup.targets))
+    return Report(sections, [*notes, f"Restart {titles}. To go back: mcpproxy setup --undo"], savings)
+
+
+def undo_plan_report(undo: Undo) -> Report:
+    sections = [
+        ReportSection(path, rows=[Row("put back", ", ".join(names) or "what it had")])
+        for path, names in undo.files().items()
+    ]
+    notes = []
+    for lapse in undo.lapses():
+        where, denied = f"{lapse.entry.name} in {lapse.view.title}", ", ".join(lapse.denied)
+        if lapse.denied and lapse.is_carried:
+            notes.append(f"{where}: the proxy denies {denied}. That rule goes back with it.")
+        elif lapse.denied:
+            notes.append(f"{where}: the proxy denies {denied}, and that will stop. Switch it off in the client.")
+        if lapse.other:
+            notes.append(f"{where}: this will stop applying: {'; '.join(lapse.other)}.")
+    return Report(sections, notes)
+
+
+def undone_report(undone: Undone) -> Report:
+    titles = " and ".join(unique(CLIENTS[change.client] for change in undone.restored))
+    return Report(notes=[*undone.notes, *([f"The entries are back. Restart {titles}."] if titles else [])])
+
+
+def _move(setup: Setup, item: Item, merged: bool) -> Row:
+    new, limits = setup.imports.new.get(item.server), item.limits
+    carried = limits.unasked and setup.asking.choice is not False
+    details = [
+        f"shares the server {item.server}" if merged else f"as {item.server}" if item.server != item.name else "",
+        "still disabled" if limits.off else "",
+        f"{', '.join(name.partition('/')[2] for name in new.secrets)} to the keyring" if new and new.secrets else "",
+        f"only {', '.join(limits.allow) or 'no tool'}" if limits.allow is not None else "",
+        f"deny {', '.join(limits.deny)}" if limits.deny else "",
+        f"confirm {', '.join(limits.confirm)}" if limits.confirm else "",
+        f"runs unasked: {'every tool' if '*' in limits.unasked else ', '.join(limits.unasked)}" if carried else "",
+        f"without its setting {', '.join(item.ignored)}" if item.ignored else "",
+    ]
+    return Row("move", item.name, "; ".join(filter(None, details)))
+
+
+def _what_asks(setup: Setup, target: Target) -> Iterator[str]:
+    view, client = target.view, target.view.target.client
+    title = CLIENTS[client]
+    if target.profile.extends and any(t.view is view.parent and not t.is_base for t in setup.targets):
+        return
+    if target.closes_gap:
+        yield f"Until now the proxy did not ask for {title}, so allowing use_tool let every tool run."
+    if view.habit == "never":
+        yield f"{title} is set never to ask, and the proxy will not make it."
+    elif not target.asks:
+        yield f"The proxy will not ask. {title} sees every call as use_tool, so allowing that allows every tool."
+    elif view.habit == "rules":
+        yield f"What {title} ran unasked still runs. Every other tool asks, and you can allow it for good."
+    else:
+        yield "Tools that call themselves read-only run. Every other tool asks, and you can allow it for good."
+    if target.asks and client in TRUST:
+        yield f"{title} is told to leave the asking to the proxy, which cannot see a flag such as --yolo."
+    elif target.asks and client != "claude-code":
+        yield f"When {title} asks about the proxy's three tools, choose always allow, so that you are asked only once."
+
+
+def _plan_notes(setup: Setup) -> Iterator[str]:
+    grants = [grant for target in setup.targets for grant in target.grants]
+    path = setup.asking.settings_file
+    if grants and path.exists() and not setup.can_grant:
+        yield f"{path} is read-only, so Claude Code will ask about each search and call, as well as the proxy."
+    elif any("hooks" in grant.keys for grant in grants):
+        yield (
+            f"{path} gets allow rules for searching and listing, and a hook that hands the proxy Claude Code's rules "
+            "and mode at each call. So -p, --allowedTools, plan mode and --dangerously-skip-permissions work as "
+            "before. A run without hooks, as with --bare, asks about use_tool and follows only the profile's lists."
+        )
+    elif grants:
+        yield (
+            f"{path} gets allow rules for the proxy's three tools. Hooks are off in Claude Code, so the proxy cannot "
+            "see its mode or flags: a tool that asks will also ask with --dangerously-skip-permissions, and will not "
+            "run with -p. Allow it with: mcpproxy rules auto-approve"
+        )
+    if blind := unique(
+        CLIENTS[c] for t in setup.targets if t.items and (c := t.view.target.client) in UNREADABLE_SWITCHES
+    ):
+        yield (
+            f"Tools switched off on the settings screen of {' or '.join(blind)} cannot be seen from here. "
+            "Switch them off again with: mcpproxy rules deny"
+        )
+    for title in setup.unrestricted() if setup.imports.new else ():
+        yield f"{title} runs mcpproxy with every server, so it will offer these too."
+
+
+def _about_savings(savings: Sequence[Saving]) -> Iterator[str]:
+    if any(saving.own_search for saving in savings):
+        yield "Claude Code searches its tools by itself, so BEFORE counts only names and the servers' instructions."
+    if any(not saving.own_search for saving in savings):
+        yield "Where a client loads definitions only as it needs them, BEFORE is less than shown."
+    if any(not saving.direct for saving in savings):
+        yield "Each search adds its reply to AFTER."
+    if small := [saving for saving in savings if saving.direct_is_better]:
+        yield (
+            f"With so few tools, a direct list serves {' and '.join(saving.title for saving in small)} better than "
+            "searching, and keeps the rules and the keyring. To switch: mcpproxy setup --direct"
+        )

@@ -1,0 +1,68 @@
+"""What a client holds in context with and without the proxy, and how many of its tools will ask."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mcpproxy.clients.claude_settings import user_settings
+from mcpproxy.clients.context_size import definition_bytes, held_directly, searches_by_itself
+from mcpproxy.clients.locations import Machine
+from mcpproxy.clients.scopes import ClientView
+from mcpproxy.core.paths import Paths
+from mcpproxy.policy.rules import Rules
+from mcpproxy.stores.catalogs import CatalogStore
+from mcpproxy.stores.config.model import Config
+
+# Below this many bytes held directly, searches cost more than the proxy saves. docs/agents.md has the measurement.
+PAYS_FROM_BYTES = 20_000
+
+
+@dataclass(frozen=True)
+class Saving:
+    """The bytes about tools that a client sends with each request, before any search."""
+
+    title: str
+    profile: str
+    tools: int
+    asking: int
+    """How many of the tools ask before they run."""
+    bytes_before: int
+    bytes_after: int
+    own_search: bool
+    """Whether the client keeps only the tools' names in context by itself."""
+    direct: bool
+    """Whether the profile lists its tools directly."""
+
+    @property
+    def direct_is_better(self) -> bool:
+        return not self.direct and self.tools > 0 and self.bytes_before < PAYS_FROM_BYTES
+
+
+def saving(paths: Paths, machine: Machine, config: Config, view: ClientView, profile: str) -> Saving:
+    from mcpproxy.admin.terminal import listing_bytes
+
+    rules, store, client = Rules(config, profile), CatalogStore(paths), view.target.client
+    catalogs = {name: found for name, s in rules.servers.items() if s.enabled and (found := store.load(s))}
+    tools = [tool for catalog in catalogs.values() for tool in catalog.tools if rules.allows(tool)]
+    env = _client_variables(client, machine)
+    before = held_directly(client, tools, {name: catalog.instructions for name, catalog in catalogs.items()}, env)
+    if rules.recommendation:
+        exposed = sum(definition_bytes(tool.full_name, tool.definition) for tool in tools if rules.exposes(tool))
+        after = listing_bytes(config, profile) + exposed
+    else:
+        renamed = [dataclasses.replace(tool, server=f"mcpproxy__{tool.server}") for tool in tools]
+        after = before + held_directly(client, renamed, {}, env) - held_directly(client, tools, {}, env)
+    asking = sum(map(rules.needs_approval, tools))
+    own_search = searches_by_itself(client, env)
+    return Saving(view.title, profile, len(tools), asking, before, after, own_search, not rules.recommendation)
+
+
+def _client_variables(client: str, machine: Machine) -> Mapping[str, str]:
+    """Claude Code's settings can set the variables that turn its own search off."""
+    env = dict(machine.env)
+    for data in reversed(user_settings(machine).all) if client == "claude-code" else ():
+        if isinstance(data.get("env"), dict):
+            env |= {name: str(value) for name, value in data["env"].items()}
+    return env

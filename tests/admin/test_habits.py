@@ -1,0 +1,188 @@
+"""After setup, what asked still asks and what ran unasked still runs, in every client."""
+
+import json
+
+import pytest
+
+from mcpproxy.admin.setup.project import project_profile
+from mcpproxy.clients.document import Document
+from mcpproxy.stores.config.edit import edit_config
+from tests.support.helpers import tool
+from tests.support.person import doctor_findings
+
+TOOLS = [
+    tool("read", readOnlyHint=True),
+    tool("note", destructiveHint=False, openWorldHint=False),
+    tool("write"),
+    tool("wipe", destructiveHint=True),
+]
+NAMES = [definition["name"] for definition in TOOLS]
+FULL_ACCESS = {"approval_policy": "never", "sandbox_mode": "danger-full-access"}
+
+
+def unasked(person, entry, server="shop"):
+    return [t["name"] for t in TOOLS if person.verdict(entry, server, t["name"], **t["annotations"]) == "allow"]
+
+
+def allow(*names):
+    return {"permissions": {"allow": [f"mcp__shop__{name}" for name in names]}}
+
+
+@pytest.fixture
+def shop(person):
+    return person.server("shop", TOOLS)
+
+
+@pytest.fixture
+def settings(person):
+    return person.home.user / ".claude/settings.json"
+
+
+@pytest.mark.parametrize(
+    ("client", "own", "rest", "files", "expected"),
+    [
+        ("claude-desktop", {}, {}, {}, ["read"]),
+        ("claude-code", {}, {}, {}, []),
+        ("claude-code", {}, {}, {".claude/settings.json": allow("w*e", "read")}, ["read", "write", "wipe"]),
+        (
+            "claude-code",
+            {},
+            {},
+            {".claude/settings.json": {"permissions": {"defaultMode": "bypassPermissions"}}},
+            NAMES,
+        ),
+        ("codex", {"tools": {"write": {"approval_mode": "approve"}}}, {}, {}, ["read", "note", "write"]),
+        ("codex", {}, FULL_ACCESS, {}, NAMES),
+        ("codex", {}, {"approval_policy": "never"}, {}, ["read", "note"]),
+        ("gemini", {"trust": True}, {}, {}, NAMES),
+        ("gemini", {}, {"tools": {"allowed": ["mcp_shop_note", "write"]}}, {}, ["note"]),
+        ("windsurf", {"alwaysAllow": ["write"]}, {}, {}, ["read", "write"]),
+        ("zed", {}, {"agent": {"tool_permissions": {"tools": {"mcp:shop:note": {"default": "allow"}}}}}, {}, ["note"]),
+        ("zed", {}, {"agent": {"tool_permissions": {"default": "allow"}}}, {}, NAMES),
+    ],
+)
+def test_each_client_keeps_its_habit(person, shop, client, own, rest, files, expected):
+    person.has(client, {"shop": shop | own}, **rest)
+    for name, data in files.items():
+        person.write(person.home.user / name, data)
+    before = person.client_files()
+    person.setup()
+    assert unasked(person, person.entries(client)["mcpproxy"]) == expected
+    assert person.config.servers["shop"].auto_approve is None and person.config.gateway.auto_approve is None
+    assert "nothing to move" in person.run("setup").output
+    person.undo()
+    assert person.client_files() == before
+
+
+@pytest.mark.parametrize(("client", "key"), [("codex", "default_tools_approval_mode"), ("gemini", "trust")])
+@pytest.mark.parametrize("flags", [[], ["--no-approvals"]])
+def test_a_client_is_told_not_to_ask_only_where_the_proxy_asks(person, client, key, flags):
+    person.has(client, {"shop": {"command": "x", "disabled": True}})
+    person.setup(*flags)
+    assert (key in person.entries(client)["mcpproxy"]) == (not flags)
+
+
+def test_no_approvals_writes_no_list_and_no_settings_and_is_remembered(person, shop, settings):
+    person.has("claude-code", {"shop": shop})
+    assert "allowing that allows every tool" in person.run("setup", "--yes", "--no-approvals").output
+    assert unasked(person, person.entries("claude-code")["mcpproxy"]) == NAMES and not settings.exists()
+    assert "nothing to move" in person.run("setup").output
+    assert "Claude Code, approvals" not in doctor_findings(person, "--no-start")
+    person.setup("--approvals")
+    assert unasked(person, person.entries("claude-code")["mcpproxy"]) == [] and settings.exists()
+
+
+@pytest.mark.parametrize(("client", "own"), [("claude-code", {}), ("gemini", {"trust": True})])
+def test_an_earlier_home_is_pointed_out_and_closed_on_request(person, shop, settings, client, own):
+    person.has(client, {"my shop": shop | own})
+    person.write(settings, {"permissions": {"allow": ["mcp__my_shop", "mcp__mcpproxy__use_tool"]}})
+    before = person.client_files()
+    person.setup("--no-approvals")
+    # The first release kept no word of approvals.
+    journal = person.paths.data / "setup.json"
+    person.write(journal, {key: value for key, value in Document(journal).data.items() if key != "approvals"})
+
+    (status, words), *_ = [found for name, found in doctor_findings(person, "--no-start").items() if "approv" in name]
+    assert status == "warn" and f"mcpproxy setup --client {client}" in words
+    assert "let every tool run" in person.run("setup", input="n\n", status=1).output
+    assert person.config.profiles[client].auto_approve is None
+    person.setup()
+    assert person.config.profiles[client].auto_approve == ("my-shop__*",)
+    assert not [name for name in doctor_findings(person, "--no-start") if "approv" in name]
+    person.undo()
+    assert person.client_files() == before
+
+
+def test_a_list_that_the_person_removed_is_not_put_back(person, shop):
+    person.has("cursor", {"shop": shop})
+    person.setup()
+    with edit_config(person.paths.config) as editor:
+        editor.set("profiles", "cursor", "auto_approve", None)
+    assert "nothing to move" in person.run("setup").output
+
+
+def test_a_project_extends_the_client_so_later_rules_hold_there(person, shop, settings):
+    person.write(settings, allow("read"))
+    person.write(person.project / ".claude/settings.local.json", allow("write"))
+    person.write(person.project / ".claude/settings.json", allow("wipe"))
+    person.has("claude-code", {"shop": shop}, projects={str(person.project): {}})
+    person.setup()
+    entry = person.local_entries(person.project)["mcpproxy"]
+    assert unasked(person, entry) == ["read", "write"], "a project that is not trusted allows nothing"
+    assert unasked(person, person.entries("claude-code")["mcpproxy"]) == ["read"]
+    person.run("rules", "confirm", "--profile", "claude-code", "@writes")
+    assert unasked(person, entry) == ["read"]
+
+
+def test_a_project_with_the_only_servers_still_has_a_profile_to_extend(person, shop):
+    path = person.has("claude-code", {}, projects={str(person.project): {"mcpServers": {"shop": shop}}})
+    before = path.read_bytes()
+    person.setup()
+    assert person.entries("claude-code") == {}
+    assert [p.extends for p in person.config.profiles.values()] == [None, "claude-code"]
+    assert unasked(person, person.local_entries(person.project)["mcpproxy"]) == []
+    person.undo()
+    assert path.read_bytes() == before and not person.config.profiles
+
+
+def test_a_projects_own_profile_is_made_on_request_and_undone(person, shop):
+    person.has("claude-code", {"shop": shop})
+    before = person.client_files()
+    person.setup()
+    name = project_profile(person.paths, person.machine)
+    assert name == project_profile(person.paths, person.machine) != "claude-code"
+    assert person.offered(person.local_entries(person.project.as_posix())["mcpproxy"]) == ["shop"]
+    person.undo()
+    assert person.client_files() == before and not person.config.profiles
+
+
+def test_undo_takes_only_its_own_rules_and_hooks_from_settings_that_changed(person, shop, settings):
+    mine = {"matcher": "Bash", "hooks": [{"type": "command", "command": "true"}]}
+    person.write(settings, {"permissions": {"allow": ["mcp__mcpproxy__list_apps"]}})
+    person.has("claude-code", {"shop": shop})
+    person.setup()
+    data = Document(settings).data
+    data["hooks"]["PreToolUse"].append(mine)
+    data["permissions"]["allow"].append("Read")
+    person.write(settings, data)
+    person.undo()
+    expected = {"hooks": {"PreToolUse": [mine]}, "permissions": {"allow": ["mcp__mcpproxy__list_apps", "Read"]}}
+    assert Document(settings).data == expected
+
+
+def test_a_hook_whose_program_has_moved_is_replaced(person, shop, settings, monkeypatch):
+    person.has("claude-code", {"shop": shop})
+    with monkeypatch.context() as earlier:
+        earlier.setattr("mcpproxy.clients.proxy_entry.launcher", lambda: [str(person.project / "gone/mcpproxy")])
+        person.setup()
+    person.setup()
+    assert "gone" not in settings.read_text() and len(Document(settings).data["hooks"]["PreToolUse"]) == 1
+    person.undo()
+    assert not settings.parent.exists()
+
+
+def test_tools_that_do_not_say_what_they_are_count_as_risky_and_are_counted(person, shop):
+    person.has("cursor", {"shop": shop})
+    report = json.loads(person.run("setup", "--yes", "--json", "--no-approvals", "--confirm-destructive").stdout)
+    assert unasked(person, person.entries("cursor")["mcpproxy"]) == ["read", "note"]
+    assert (report["context"][0]["tools"], report["context"][0]["asking"]) == (4, 2)

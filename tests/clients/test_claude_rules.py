@@ -1,0 +1,153 @@
+"""Claude Code's rules are found wherever it keeps them, and its hook hands them over as they stand."""
+
+import dataclasses
+import json
+import plistlib
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from mcpproxy.clients import claude_settings
+from mcpproxy.clients.additions import Addition, WholeFile, depth_in
+from mcpproxy.clients.claude_hook import answer
+from mcpproxy.clients.discover import discover
+from mcpproxy.clients.document import Document
+from mcpproxy.core.errors import Blocked
+from mcpproxy.core.types import Tool
+from mcpproxy.stores.client_rules import CALL_ID, take_client_rules
+
+DENY = {"permissions": {"deny": ["mcp__shop__data"]}}
+RULES = {"permissions": {"allow": ["mcp__my_shop__r*", "mcp__my_shop__put"], "ask": ["mcp__my_shop__pay"]}}
+TOOLS = [Tool("shop", {"name": n, "annotations": {"readOnlyHint": n == "read"}}) for n in ("read", "put", "pay", "new")]
+
+
+def limits(person, platform="linux"):
+    person.has("claude-code", {}, projects={str(person.project): {}})
+    env = {**person.machine.env, "PROGRAMFILES": str(person.home.root)}
+    machine = dataclasses.replace(person.machine, platform=platform, system=person.home.root, env=env)
+    views, problems = discover(machine, ["claude-code"])
+    assert not problems
+    return views[-1].limits("shop")
+
+
+@pytest.mark.parametrize(
+    ("platform", "name"),
+    [
+        ("linux", "etc/claude-code/managed-settings.json"),
+        ("linux", "etc/claude-code/managed-settings.d/20-shop.json"),
+        ("linux", "user/.claude/remote-settings.json"),
+        ("win32", "ClaudeCode/managed-settings.d/a.json"),
+        ("darwin", "Library/Managed Preferences/com.anthropic.claudecode.plist"),
+        ("darwin", "Library/Managed Preferences/user/com.anthropic.claudecode.plist"),
+    ],
+)
+def test_an_administrators_deny_rule_is_found(person, platform, name):
+    person.write(person.home.root / name, plistlib.dumps(DENY, fmt=plistlib.FMT_BINARY) if "plist" in name else DENY)
+    assert limits(person, platform).deny == ("data",)
+
+
+def test_the_windows_policy_key_is_read(person, monkeypatch):
+    monkeypatch.setattr(claude_settings, "windows_policies", lambda: [json.dumps(DENY)])
+    assert limits(person, "win32").deny == ("data",)
+
+
+def test_a_policy_can_void_the_persons_allow_rules(person):
+    person.write(person.home.user / ".claude/settings.json", {"permissions": {"allow": ["mcp__shop"]}})
+    assert limits(person).unasked == ("*",)
+    person.write(person.home.user / ".claude/remote-settings.json", {"allowManagedPermissionRulesOnly": True})
+    assert limits(person).unasked == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "stays"),
+    [
+        ("agents/a.md", "disallowedTools: mcp__shop__data", True),
+        ("agents/team/a.md", "tools: Read, mcp__shop__data", True),
+        ("agents/a.md", 'tools:\r\n  - "mcp__shop"\r\nmodel: x', True),
+        ("agents/a.md", "mcpServers: [shop]", True),
+        ("skills/a/SKILL.md", "allowed-tools: Bash(git *) mcp__shop__*", True),
+        ("commands/a.md", "allowed-tools: mcp__shop__data", True),
+        ("agents/a.md", "tools: Read, mcp__shopping__data\ndescription: Not for mcp__shop__data", False),
+        ("agents/a.md", "disallowedTools: mcp__*", False),
+    ],
+)
+def test_a_server_that_an_agent_or_skill_names_stays(person, name, head, stays):
+    person.write(person.project / ".claude" / name, f"\ufeff---\nname: a\n{head}\n---\nUse mcp__shop__data.")
+    assert bool(limits(person).keep) == stays
+
+
+def hook(person, mode, argv=(), **fields):
+    """The hook's decision, and the stance on each tool."""
+    event = {
+        "hook_event_name": "PreToolUse",
+        "tool_name": "mcp__mcpproxy__use_tool",
+        "tool_input": {"name": "shop__new"},
+        "tool_use_id": "../one",
+        "cwd": str(person.project),
+        "permission_mode": mode,
+    }
+    reply = answer(event | fields, person.machine, person.paths.data, {"shop": ["my shop"]}, argv)
+    rules = take_client_rules(person.paths, {CALL_ID: "../one"})
+    assert take_client_rules(person.paths, {CALL_ID: "../one"}) is None
+    return reply.get("hookSpecificOutput", {}).get("permissionDecision"), " ".join(map(rules.stance, TOOLS))
+
+
+@pytest.mark.parametrize(
+    ("mode", "argv", "decision", "stances"),
+    [
+        ("default", [], "allow", "allow allow ask unlisted"),
+        ("bypassPermissions", [], "allow", "allow allow ask allow"),
+        ("plan", [], "allow", "allow ask ask ask"),
+        ("auto", [], None, "allow allow ask allow"),
+        ("default", ["--allowedTools", "Bash(a b),mcp__my_shop__new", "-p"], "allow", "allow allow ask allow"),
+        ("bypassPermissions", ["--disallowed-tools=Edit mcp__my_shop"], "allow", "deny deny deny deny"),
+        ("default", ["-p", "--", "--allowedTools", "mcp__my_shop"], "allow", "allow allow ask unlisted"),
+        ("auto", ["--allowedTools", "mcp__mcpproxy"], "allow", "allow allow ask unlisted"),
+    ],
+)
+def test_the_hook_hands_over_the_rules_mode_and_flags(person, mode, argv, decision, stances):
+    person.write(person.home.user / ".claude/settings.json", RULES)
+    assert hook(person, mode, argv) == (decision, stances)
+
+
+def test_a_hook_that_cannot_read_the_rules_makes_the_client_ask(person):
+    person.write(person.home.user / ".claude/settings.json", "{broken")
+    event = {"hook_event_name": "PreToolUse", "tool_name": "mcp__mcpproxy__use_tool", "cwd": str(person.project)}
+    for text in (json.dumps(event), "", "[]"):
+        reply = json.loads(person.run("claude-hook", person.paths.data, input=text).stdout)
+        assert reply["hookSpecificOutput"]["permissionDecision"] == "ask"
+
+
+def test_damaged_rules_block_the_call(person):
+    event = {"hook_event_name": "PreToolUse", "tool_name": "mcp__p__use_tool", "tool_use_id": "a", "cwd": "."}
+    answer(event, person.machine, person.paths.data, {}, [])
+    next((person.paths.data / "client-rules").iterdir()).write_text("{")
+    with pytest.raises(Blocked):
+        take_client_rules(person.paths, {CALL_ID: "a"})
+
+
+LISTS = st.lists(st.sampled_from(["a", "é", {"b": [1]}]), max_size=2)
+FILES = st.fixed_dictionaries(
+    {}, optional={"p": st.fixed_dictionaries({}, optional={"x": LISTS, "y": LISTS}), "z": LISTS}
+)
+
+
+@settings(suppress_health_check=list(HealthCheck))
+@given(data=FILES, indent=st.sampled_from([None, 2, "\t"]), newline=st.sampled_from(["\n", "\r\n"]))
+def test_additions_come_out_again_by_bytes_or_by_value(tmp_path, data, indent, newline):
+    text = f"// mine\n{json.dumps(data, indent=indent)}\n".replace("\n", newline)
+    (path := tmp_path / "s.json").write_bytes(text.encode())
+    additions = [Addition(("p", "x"), "new"), Addition(("p", "x"), {"c": "d"}), Addition(("q", "x"), "new")]
+    section = WholeFile(Document(path))
+    for addition in additions:
+        section.insert(addition)
+    path.write_bytes(section.text.encode())
+    assert all(addition.is_in(Document(path).data) for addition in additions)
+    section.reverse(list(section.splices))
+    assert section.text == text
+    section = WholeFile(Document(path))
+    for addition in additions:
+        section.take_out(addition, depth_in(data, addition.keys))
+    path.write_bytes(section.text.encode())
+    assert Document(path).data == data and section.text.startswith("// mine")
