@@ -1,0 +1,1 @@
+"""The real Claude Code with and without the proxy, under the same rules."""

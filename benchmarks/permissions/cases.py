@@ -1,0 +1,111 @@
+"""The server, and the settings, files and flags under which each of its tools is called."""
+
+from dataclasses import dataclass, field
+
+from tests.support.helpers import tool
+
+INSTRUCTIONS = "Amounts are in cents."
+SCOPES = {"user": "~/.claude/settings.json", "project": ".claude/settings.json", "local": ".claude/settings.local.json"}
+KINDS = ("allow", "ask", "deny")
+TOOLS = [
+    tool("read_allowed", readOnlyHint=True),
+    tool("read_unlisted", readOnlyHint=True),
+    tool("write_unlisted"),
+    *(tool(f"{kind}_{scope}") for kind in KINDS for scope in SCOPES),
+    tool("by_glob"),
+    tool("dotted.name"),
+    tool("allowed_and_denied"),
+    {**tool("always_asks"), "_meta": {"anthropic/requiresUserInteraction": True}},
+    {**tool("for_view"), "_meta": {"ui": {"visibility": ["app"]}}},
+]
+
+
+def rules(*names):
+    return [f"mcp__shop__{name}" for name in names]
+
+
+def settings(**user_keys):
+    """One rule of each kind in each scope, and a few odd ones."""
+    files = {path: {"permissions": {k: rules(f"{k}_{scope}") for k in KINDS}} for scope, path in SCOPES.items()}
+    user = files[SCOPES["user"]]
+    user["permissions"]["allow"] += rules(
+        "read_allowed", "by_*", "dotted_name", "allowed_and_denied", "always_asks", "for_view"
+    )
+    # Claude Code skips an allow rule with a wildcard for the server.
+    user["permissions"]["allow"].append("mcp__*__write_unlisted")
+    files[SCOPES["local"]]["permissions"]["deny"] += rules("allowed_and_denied")
+    if mode := user_keys.pop("defaultMode", None):
+        user["permissions"]["defaultMode"] = mode
+    user |= user_keys
+    return files
+
+
+def agent(head):
+    return {".claude/agents/clerk.md": f"---\nname: clerk\ndescription: Keeps the books\n{head}\n---\nBe exact.\n"}
+
+
+def mode(name):
+    return ("--permission-mode", name)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    flags: tuple = mode("default")
+    files: dict = field(default_factory=settings)
+    later: dict = field(default_factory=dict)
+    """Files that are written after `setup`."""
+    attended: bool = True
+    trusted: bool = True
+    setup_flags: tuple = ()
+    stays: bool = False
+    """Whether the plan leaves the server in the client."""
+    plan_says: str = ""
+    """The words in which the plan allows that a call which ran unasked now asks."""
+
+    @property
+    def bypasses(self):
+        return "--dangerously-skip-permissions" in self.flags or (not self.flags and "bypass" in str(self.files))
+
+
+SKIP = ("--dangerously-skip-permissions",)
+FLAG_RULES = ("--allowedTools", *rules("write_unlisted"), "--disallowedTools", ",".join(rules("by_glob", "allow_user")))
+CASES = [
+    Case("default mode"),
+    Case("headless", attended=False),
+    Case("headless, with rules in flags", flags=(*FLAG_RULES, *mode("default")), attended=False),
+    Case("rules in --settings", flags=("--settings", '{"permissions": {"deny": ["mcp__shop__by_glob"]}}')),
+    Case("a project that is not trusted", trusted=False),
+    Case("acceptEdits", flags=mode("acceptEdits")),
+    Case("dontAsk", flags=mode("dontAsk")),
+    Case("plan", flags=mode("plan"), files=settings(useAutoModeDuringPlan=False)),
+    Case("auto", flags=mode("auto")),
+    Case("bypass", flags=SKIP),
+    Case("bypass, headless", flags=SKIP, attended=False),
+    Case("set never to ask", flags=(), files=settings(defaultMode="bypassPermissions")),
+    Case("set never to ask, run in default mode", files=settings(defaultMode="bypassPermissions")),
+    Case("the whole server allowed", files={SCOPES["user"]: {"permissions": {"allow": ["mcp__shop"]}}}),
+    Case("no settings", files={}),
+    Case("the proxy allowed later", later={SCOPES["local"]: {"permissions": {"allow": ["mcp__mcpproxy"]}}}, files={}),
+    Case("rules written later", files={}, later={SCOPES["local"]: settings()[SCOPES["local"]]}),
+    Case(
+        "an agent with disallowedTools",
+        flags=("--agent", "clerk", *mode("default")),
+        files=settings() | agent("disallowedTools: mcp__shop__allow_user"),
+        stays=True,
+    ),
+    Case(
+        "an agent with tools",
+        flags=("--agent", "clerk", *mode("default")),
+        files=settings() | agent("tools: Read, mcp__shop__allow_user"),
+        stays=True,
+    ),
+    Case(
+        "an agent written later",
+        flags=("--agent", "clerk", *mode("default")),
+        later=agent("disallowedTools:\n  - mcp__shop__allow_user"),
+    ),
+    Case("a direct list", setup_flags=("--direct",)),
+    Case("hooks off", files=settings(disableAllHooks=True)),
+    Case("hooks off, bypass", flags=SKIP, files=settings(disableAllHooks=True), plan_says="will also ask with"),
+]

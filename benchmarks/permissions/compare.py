@@ -1,0 +1,78 @@
+"""Running one case directly and behind the proxy, and finding what differs."""
+
+import json
+from dataclasses import dataclass
+
+from benchmarks.permissions.cases import INSTRUCTIONS, TOOLS
+from mcpproxy.core.names import listed_name
+from mcpproxy.stores.client_rules import client_spelling
+from tests.support.claude_code import Session, run_claude
+from tests.support.home import Home, Mock
+
+NAMES = [tool["name"] for tool in TOOLS]
+SEARCH = [
+    ("mcp__mcpproxy__select_tools", {"tasks": ["shop__read_allowed"]}),
+    ("mcp__mcpproxy__list_apps", {}),
+]
+
+
+@dataclass
+class Run:
+    outcomes: dict
+    """For each tool: "ran", "asked" once and then ran, "asked twice", or "refused"."""
+    session: Session
+    plan: str = ""
+
+
+def run(case, claude, root, proxied):
+    home = Home(root)
+    project = home.user / "project"
+    project.mkdir()
+    shop = Mock(root / "mocks", "shop", {"tools": TOOLS, "instructions": INSTRUCTIONS})
+    state = {"mcpServers": {"shop": shop.entry}, "projects": {str(project): {"hasTrustDialogAccepted": case.trusted}}}
+    _write({"~/.claude.json": state, **case.files}, home.user, project)
+    plan = home.run("setup", "--yes", *case.setup_flags, cwd=project).stdout if proxied else ""
+    _write(case.later, home.user, project)
+    searches = []
+    if not proxied or case.stays:
+        calls = [(f"mcp__shop__{client_spelling(name)}", {}) for name in NAMES]
+    elif "--direct" in case.setup_flags:
+        calls = [(f"mcp__mcpproxy__{listed_name(f'shop__{name}')}", {}) for name in NAMES]
+    else:
+        calls, searches = [("mcp__mcpproxy__use_tool", {"name": f"shop__{name}"}) for name in NAMES], SEARCH
+    env = {key: home.env[key] for key in ("HOME", "PYTHONPATH") if key in home.env}
+    session = run_claude(claude, calls + searches, env, project, case.flags, case.attended)
+    ran = [call["name"] for call in shop.calls]
+    asked = {0: "ran", 1: "asked"}
+    outcomes = {
+        name: asked.get(session.questions.count(step), "asked twice") if name in ran else "refused"
+        for step, name in enumerate(NAMES)
+    }
+    return Run(outcomes, session, plan)
+
+
+def faults(case, direct, proxied):
+    """A sentence for each way in which the proxied run is worse, and the plan did not say so."""
+    found = []
+    for name, before in direct.outcomes.items():
+        after = proxied.outcomes[name]
+        announced = (before, after) == ("ran", "asked") and case.plan_says and case.plan_says in proxied.plan
+        if after != before and not announced:
+            found.append(f"{name}: {before} directly, {after} behind the proxy")
+    if case.stays != ("stay  shop" in proxied.plan):
+        found.append("the plan was wrong about whether the server stays")
+    if searches := proxied.session.results[len(NAMES) :]:
+        if any(result.get("is_error") for result in searches) or max(proxied.session.questions, default=0) >= len(
+            NAMES
+        ):
+            found.append("searching or listing asked, or failed")
+        if INSTRUCTIONS not in json.dumps(searches[0]):
+            found.append("the server's instructions did not come with its hits")
+    return found
+
+
+def _write(files, user, project):
+    for name, data in files.items():
+        path = user / name[2:] if name.startswith("~/") else project / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(data if isinstance(data, str) else json.dumps(data, indent=2), encoding="utf-8")
