@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from dataclasses import dataclass, field
 
@@ -9,9 +10,7 @@ import anyio
 
 from mcpproxy.core.errors import (
     AppUnavailable,
-    Blocked,
     CredentialsRejected,
-    NeedsApproval,
     NeedsAuthorization,
     ProxyError,
     UpstreamError,
@@ -19,15 +18,15 @@ from mcpproxy.core.errors import (
 from mcpproxy.core.names import MAX_LISTED_NAME
 from mcpproxy.core.types import Json, Tool
 from mcpproxy.gateway.call_events import call_event
+from mcpproxy.gateway.clearance import Clearance
 from mcpproxy.gateway.consent import Consent
 from mcpproxy.gateway.content import Content
 from mcpproxy.gateway.context import CATALOG_WAIT_SECONDS, Context
 from mcpproxy.gateway.repeats import RepeatedFailures
 from mcpproxy.gateway.results import with_text
-from mcpproxy.policy.arguments import check_inputs
-from mcpproxy.policy.hooks import Hooks
-from mcpproxy.policy.rules import Rules
+from mcpproxy.policy.arguments import InputChecker
 from mcpproxy.protocol.client import Caller
+from mcpproxy.stores.client_rules import CALL_ID, ClientRules, take_client_rules
 from mcpproxy.upstream.relay import ServerCall
 from mcpproxy.upstream.server import Upstream
 
@@ -40,19 +39,8 @@ class ToolRequest:
     query_id: str | None = None
     notices: list[str] = field(default_factory=list)
     """Each becomes a last, separate block of the reply."""
-
-
-@dataclass
-class _Call:
-    """One call on its way down the path, with the rules and hooks that it is judged by."""
-
-    request: ToolRequest
-    upstream: Upstream
-    tool: Tool
-    rules: Rules
-    hooks: Hooks
-    inputs: Json = field(default_factory=dict)
-    asks_because: str | None = None
+    client_rules: asyncio.Future[ClientRules | None] | None = None
+    """What the client's hook left for this request. It can be taken only once, and holds for every step."""
 
 
 class CallPath:
@@ -61,6 +49,7 @@ class CallPath:
     def __init__(self, context: Context, consent: Consent, content: Content) -> None:
         self._context, self._consent, self._content = context, consent, content
         self._repeats = RepeatedFailures()
+        self._inputs = InputChecker()
 
     async def run(self, name: str, inputs: object, request: ToolRequest) -> Json:
         """Run one tool, and log it. Raises ProxyError."""
@@ -85,30 +74,23 @@ class CallPath:
                 error.extra.setdefault("stderr", "")
             raise
         finally:
-            if notice := self._repeats.count(name, inputs, outcome):
-                request.notices.append(notice)
             event = call_event(tool.full_name if tool else name[:200], inputs, outcome, ending, started)
             event["query_id"] = request.query_id
             if self._context.settings.config.gateway.log_inputs:
                 event["inputs"] = inputs
             self._context.record(event)
+            if notice := await self._repeats.count(name, inputs, outcome):
+                request.notices.append(notice)
 
     async def _steps(self, upstream: Upstream, name: str, inputs: object, request: ToolRequest) -> Json:
         """The order of the checks. The server starts first, so that they see the tool as it is, not as cached."""
-        settings = self._context.settings
         async with upstream.use(request.caller) as server_call:
-            tool = await self._visible_tool(upstream, name)
-            call = _Call(request, upstream, tool, settings.rules, settings.hooks)
-            call.inputs = check_inputs(tool, inputs)
+            tool = await self._visible_tool(upstream, name, request.caller)
+            checked = await self._check_inputs(upstream, tool, inputs)
+            call = await self._clearance(upstream, tool, checked, request)
+            await call.obtain()
             try:
-                self._apply_confirm_rules(call)
-                await self._ask_hooks(call)
-                await self._ask_person(call)
-            except (Blocked, NeedsApproval) as error:
-                self._log_decision(call, error.error, error.message)
-                raise
-            try:
-                result = await self._send(call, server_call)
+                result = await self._send(call, server_call, request)
             except UpstreamError as error:
                 return await self._screen_error(call, error)
         result = with_text(await call.hooks.after_call(tool, call.inputs, result, request.caller.client.name))
@@ -120,7 +102,7 @@ class CallPath:
         visibility = self._context.visibility
         for upstream in self._servers_named_in(name):
             catalog = upstream.catalog
-            if tool := (await visibility.of(upstream)).find(name):
+            if tool := (await visibility.of(upstream)).find(name, caller.from_view):
                 return upstream, tool
             if upstream.is_running():
                 # The server may have announced this tool a moment ago.
@@ -142,41 +124,56 @@ class CallPath:
             found = [up for key, up in servers.items() if len(name) == MAX_LISTED_NAME and f"{key}_".startswith(start)]
         return [upstream for upstream in found if upstream.config.enabled]
 
-    async def _visible_tool(self, upstream: Upstream, name: str) -> Tool:
+    async def _visible_tool(self, upstream: Upstream, name: str, caller: Caller) -> Tool:
         """A tool that rules, access hooks or pins hide is answered as one that does not exist."""
         visibility, current = self._context.visibility, self._context.pool.servers.get(upstream.config.name)
         if current and current is not upstream and current.config.enabled:
             raise AppUnavailable(f"The settings of '{current.config.name}' changed just now. Repeat the call.")
-        tool = (await visibility.of(current)).find(name) if current else None
+        tool = (await visibility.of(current)).find(name, caller.from_view) if current else None
         if tool is None:
             raise (await visibility.all()).unknown(name)
         return tool
 
-    def _apply_confirm_rules(self, call: _Call) -> None:
-        if call.rules.needs_approval(call.tool):
-            call.asks_because = "A confirm rule covers this tool."
+    async def _check_inputs(self, upstream: Upstream, tool: Tool, inputs: object) -> Json:
+        """A mask comes first, since it may be the reason why the inputs don't fit."""
+        await upstream.refuse_masks(inputs)
+        return await self._inputs.check(tool, inputs)
 
-    async def _ask_hooks(self, call: _Call) -> None:
-        decision = await call.hooks.before_call(call.tool, call.inputs, call.request.caller.client.name)
-        if decision.inputs is not call.inputs:
-            call.inputs = check_inputs(call.tool, decision.inputs)
-        call.asks_because = decision.ask or call.asks_because
+    async def _clearance(self, upstream: Upstream, tool: Tool, inputs: Json, request: ToolRequest) -> Clearance:
+        caller, client_rules = request.caller, await self._client_rules(request)
+        stance = client_rules.stance(tool) if client_rules else None
+        return Clearance(
+            self._context,
+            self._consent,
+            caller,
+            upstream,
+            tool,
+            inputs,
+            decide=lambda rules: rules.decide(tool, stance, for_view=caller.from_view),
+            check_rewritten=lambda rewritten: self._check_inputs(upstream, tool, rewritten),
+            client_rules=client_rules,
+            query_id=request.query_id,
+        )
 
-    async def _ask_person(self, call: _Call) -> None:
-        if call.asks_because:
-            reach = await self._consent.require(call.tool, call.inputs, call.asks_because, call.request.caller)
-            self._log_decision(call, "approved", reach)
+    async def _client_rules(self, request: ToolRequest) -> ClientRules | None:
+        if CALL_ID not in request.caller.meta:
+            return None
+        if request.client_rules is None:
+            loop = asyncio.get_running_loop()
+            request.client_rules = loop.run_in_executor(
+                None, take_client_rules, self._context.paths, request.caller.meta
+            )
+        return await asyncio.shield(request.client_rules)
 
-    async def _refuse_if_changed(self, call: _Call) -> None:
+    async def _refuse_if_changed(self, call: Clearance) -> None:
         """Runs just before sending. A hook or a person may have taken long, and the server may have restarted."""
-        settings, tool = self._context.settings, call.tool
-        settings.refresh()
-        now = await self._visible_tool(call.upstream, tool.full_name)
-        stricter = settings.rules.needs_approval(now) and not call.rules.needs_approval(tool)
-        if stricter or (now is not tool and now.definition != tool.definition):
-            raise Blocked(f"{tool.full_name} or its rules changed while the call waited. Repeat the call.")
+        self._context.settings.refresh()
+        now = await self._visible_tool(call.upstream, call.tool.full_name, call.caller)
+        if now is not call.tool and now.definition != call.tool.definition:
+            raise call.changed()
+        await call.confirm()
 
-    async def _send(self, call: _Call, server_call: ServerCall) -> Json:
+    async def _send(self, call: Clearance, server_call: ServerCall, request: ToolRequest) -> Json:
         try:
             return await call.upstream.send(
                 server_call,
@@ -187,21 +184,15 @@ class CallPath:
             )
         finally:
             if server_call.state_is_new:
-                call.request.notices.append(
+                request.notices.append(
                     f"Note: app '{call.tool.server}' was restarted before this call, so its state is new. "
                     "What earlier calls opened or held in memory is gone."
                 )
 
-    async def _screen_error(self, call: _Call, error: UpstreamError) -> Json:
+    async def _screen_error(self, call: Clearance, error: UpstreamError) -> Json:
         """A server's error holds its own words too, which an after_call hook may be there to hold back."""
         told = error.result()
-        result = await call.hooks.after_call(call.tool, call.inputs, told, call.request.caller.client.name, error.ran)
+        result = await call.hooks.after_call(call.tool, call.inputs, told, call.caller.client.name, error.ran)
         if result == told:
             raise error
         return {**with_text(result), "isError": True}
-
-    def _log_decision(self, call: _Call, decision: str, reason: str) -> None:
-        query_id, tool = call.request.query_id, call.tool.full_name
-        self._context.record(
-            {"kind": "decision", "query_id": query_id, "tool": tool, "decision": decision, "reason": reason}
-        )

@@ -12,9 +12,15 @@ from collections.abc import Iterator
 from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.names import OWN_NAME, listed_name
 from mcpproxy.core.types import Json
+from mcpproxy.gateway.consent import Consent
+from mcpproxy.gateway.content_gate import ContentGate
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.results import blocks_of
+from mcpproxy.gateway.views import SCHEME, Views
+from mcpproxy.pages.open_pages import Pages
+from mcpproxy.policy.patterns import ContentItem, ContentKind
 from mcpproxy.protocol.client import Caller
+from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.upstream.server import Upstream
 
@@ -30,8 +36,11 @@ class UnknownResource(InvalidRequest):
 class Content:
     """Finds the server that a URI or a prompt's name belongs to, for one connection."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, consent: Consent | None = None) -> None:
+        consent = consent or Consent(Approvals(context.paths), Pages(), context.workspace)
         self._context = context
+        self.views = Views(context.pool)
+        self._gate = ContentGate(context, consent, self.views)
         self._links: dict[str, str] = {}
         self._subscribed: dict[tuple[str, str], str] = {}
 
@@ -52,22 +61,28 @@ class Content:
         if len(self._links) > REMEMBERED_LINKS:
             del self._links[next(iter(self._links))]
 
-    def snapshot(self, kind: str) -> list[Json]:
+    async def snapshot(self, kind: str) -> list[Json]:
         """The `resources`, `templates` or `prompts` that are known now."""
         if kind == "prompts":
-            return [{**prompt, "name": listed_name(name)} for _, name, prompt in self._prompts()]
-        return [{**entry, _URI_KEY[kind]: shown} for _, shown, entry in self._entries(kind)]
+            found = [(_item(up, "prompt", p["name"]), {**p, "name": listed_name(n)}) for up, n, p in self._prompts()]
+        else:
+            key = _URI_KEY[kind]
+            found = [(_item(up, "resource", e[key]), {**e, key: shown}) for up, shown, e in self._entries(kind)]
+        visible = await self._gate.visible([item for item, _ in found])
+        return [entry for (_, entry), is_visible in zip(found, visible, strict=True) if is_visible]
 
     async def offered(self, kind: str) -> list[Json]:
         await self._context.await_catalogs()
-        entries = self.snapshot(kind)
+        entries = await self.snapshot(kind)
         for entry in entries if kind == "resources" else ():
             self._links.pop(entry["uri"], None)
         return entries
 
     async def read(self, shown: str, caller: Caller) -> Json:
         upstream, uri = await self._resource(shown)
-        result = await _ask(upstream, caller, "resources/read", {"uri": uri})
+        result = await self._gate.send(
+            upstream, _item(upstream, "resource", uri), "resources/read", {"uri": uri}, caller
+        )
         if uri != shown and isinstance(result.get("contents"), list):
             parts = result["contents"]
             result["contents"] = [
@@ -77,7 +92,8 @@ class Content:
 
     async def prompt(self, params: Json, caller: Caller) -> Json:
         upstream, name = await self._prompt(str(params.get("name")))
-        result = await _ask(upstream, caller, "prompts/get", {**params, "name": name})
+        item = _item(upstream, "prompt", name)
+        result = await self._gate.send(upstream, item, "prompts/get", {**params, "name": name}, caller)
         messages = result.get("messages")
         for message in messages if isinstance(messages, list) else ():
             if isinstance(message, dict):
@@ -92,7 +108,8 @@ class Content:
         upstream, own = await find(str(reference.get(key)))
         if upstream.catalog and "completions" not in upstream.catalog.capabilities:
             return {"completion": {"values": []}}
-        return await _ask(upstream, caller, "completion/complete", {**params, "ref": {**reference, key: own}})
+        async with upstream.use(caller) as call:
+            return await upstream.send(call, "completion/complete", {**params, "ref": {**reference, key: own}})
 
     async def subscribe(self, shown: str, caller: Caller) -> None:
         upstream, uri = await self._resource(shown)
@@ -121,6 +138,9 @@ class Content:
         for upstream, catalog in self._catalogs():
             for entry in getattr(catalog, kind):
                 uri = entry[_URI_KEY[kind]]
+                if kind == "resources" and uri.startswith(SCHEME):
+                    yield upstream, self.views.shown(upstream.config.name, uri), entry
+                    continue
                 plain = uri not in taken and not uri.startswith(_QUALIFIED)
                 taken.add(uri)
                 yield upstream, uri if plain else f"{_QUALIFIED}{upstream.config.name}/{uri}", entry
@@ -132,19 +152,23 @@ class Content:
             await named.list_fully()
         await self._context.await_catalogs(named)
         for upstream, name, prompt in self._prompts():
-            if shown in (name, listed_name(name)):
+            if shown in (name, listed_name(name)) and await self._is_visible(upstream, "prompt", prompt["name"]):
                 return upstream, prompt["name"]
         raise InvalidRequest(f"There is no prompt '{shown[:200]}'.")
 
     async def _resource(self, shown: str) -> tuple[Upstream, str]:
         await self._context.await_catalogs()
-        server, uri = self._links.get(shown, ""), shown
+        # A link in another app's result must not take over a view.
+        server, uri = self.views.find(shown) or (self._links.get(shown, ""), shown)
         if not server and shown.startswith(_QUALIFIED):
             server, _, uri = shown.removeprefix(_QUALIFIED).partition("/")
         upstream = self._context.pool.servers.get(server) if server else next(self._candidates(uri), None)
-        if upstream is None or not upstream.config.enabled:
+        if upstream is None or not upstream.config.enabled or not await self._is_visible(upstream, "resource", uri):
             raise UnknownResource(f"No app has the resource {shown[:300]}.")
         return upstream, uri
+
+    async def _is_visible(self, upstream: Upstream, kind: ContentKind, name: str) -> bool:
+        return all(await self._gate.visible([_item(upstream, kind, name)]))
 
     def _candidates(self, uri: str) -> Iterator[Upstream]:
         """The servers that may have a URI, surest first. It is never offered round to servers in doubt."""
@@ -173,6 +197,5 @@ def _fits(template: str, uri: str) -> bool:
     return True
 
 
-async def _ask(upstream: Upstream, caller: Caller, method: str, params: Json) -> Json:
-    async with upstream.use(caller) as call:
-        return await upstream.send(call, method, params)
+def _item(upstream: Upstream, kind: ContentKind, name: str) -> ContentItem:
+    return ContentItem.of(upstream.config.name, kind, name)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from mcpproxy.core.errors import NeedsApproval, NeedsAuthorization
+from mcpproxy.core.errors import AppUnavailable, NeedsApproval, NeedsAuthorization
+from mcpproxy.core.offload import offload_if_large
 from mcpproxy.core.types import digest
 
 REMEMBERED_FAILURES = 200
 NOTICE_FROM = 3
-_NOT_COUNTED = ("cancelled", NeedsApproval.error, NeedsAuthorization.error)
+# These errors say themselves when to repeat the call, and a second piece of advice would contradict them.
+_NOT_COUNTED = ("cancelled", NeedsApproval.error, NeedsAuthorization.error, AppUnavailable.error)
 
 
 class RepeatedFailures:
@@ -16,11 +18,11 @@ class RepeatedFailures:
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
 
-    def count(self, name: str, inputs: object, outcome: str) -> str | None:
+    async def count(self, name: str, inputs: object, outcome: str) -> str | None:
         """Take a call's outcome. Returns a notice for the model once the same call has failed a few times."""
         if outcome in _NOT_COUNTED or (outcome == "ok" and not self._counts):
             return None
-        key = digest([name, inputs])
+        key = await offload_if_large(inputs, digest, [name, inputs])
         count = self._counts.pop(key, 0) + 1
         if outcome == "ok":
             return None

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import difflib
-import time
 from dataclasses import dataclass, field
 from functools import cached_property
-
-import anyio
 
 from mcpproxy.core.errors import ToolChanged, UnknownTool
 from mcpproxy.core.names import listed_name
 from mcpproxy.core.types import Tool, compact
+from mcpproxy.gateway.access import AccessAnswers
 from mcpproxy.gateway.settings import Settings
+from mcpproxy.policy.marks import is_for_model, is_for_view
 from mcpproxy.protocol.client import Client
 from mcpproxy.stores.pins import Pins
 from mcpproxy.upstream.pool import Pool
 from mcpproxy.upstream.server import Upstream
 
-ACCESS_SECONDS = 60.0
 MAX_SUGGESTIONS = 5
 INSTRUCTIONS_CHARACTERS = 8000
 
@@ -30,6 +28,8 @@ class VisibleTools:
     tools: list[Tool]
     held: list[Tool] = field(default_factory=list)
     """Allowed, but changed and not yet accepted. Their text is kept from the model."""
+    view_only: list[Tool] = field(default_factory=list)
+    """Allowed, but only for their app's view. For the model they do not exist."""
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -45,8 +45,10 @@ class VisibleTools:
         tools = self.tools + self.held
         return {listed_name(tool.full_name): tool for tool in tools} | {tool.full_name: tool for tool in tools}
 
-    def find(self, name: str) -> Tool | None:
+    def find(self, name: str, for_view: bool = False) -> Tool | None:
         tool = self._by_name.get(name)
+        if tool is None and for_view:
+            return next((tool for tool in self.view_only if name == tool.full_name), None)
         if tool and tool in self.held:
             raise ToolChanged(
                 f"{tool.full_name} is new or has changed since its app was added, and is held until the user accepts "
@@ -80,20 +82,18 @@ class Visibility:
 
     def __init__(self, settings: Settings, pool: Pool, pins: Pins, client: Client) -> None:
         self._settings, self._pool, self._pins, self._client = settings, pool, pins, client
+        self._by_rules: dict[str, tuple[object, list[Tool]]] = {}
         self._views: dict[str, tuple[object, VisibleTools]] = {}
         self._all: tuple[list[VisibleTools], VisibleTools] = ([], VisibleTools([]))
-        self._hidden: frozenset[str] = frozenset()
-        self._hidden_for: object = None
-        self._hidden_until = 0.0
-        self._asking = anyio.Lock()
+        self._access = AccessAnswers(settings, client)
 
     async def of(self, upstream: Upstream) -> VisibleTools:
         """One server's tools. Unless there is an access hook, no other server's catalog is read."""
-        await self._ask_hooks()
+        await self._ask_hooks([upstream])
         return self._view(upstream)
 
     async def each(self) -> dict[str, VisibleTools]:
-        await self._ask_hooks()
+        await self._ask_hooks(list(self._pool.servers.values()))
         return {name: self._view(upstream) for name, upstream in self._pool.servers.items()}
 
     async def all(self) -> VisibleTools:
@@ -101,7 +101,8 @@ class Visibility:
         parts = list((await self.each()).values())
         if parts != self._all[0]:
             tools = [tool for part in parts for tool in part.tools]
-            self._all = parts, VisibleTools(tools, [tool for part in parts for tool in part.held])
+            held = [tool for part in parts for tool in part.held]
+            self._all = parts, VisibleTools(tools, held, [tool for part in parts for tool in part.view_only])
         return self._all[1]
 
     def instructions(self, upstream: Upstream) -> str:
@@ -114,34 +115,32 @@ class Visibility:
         return "\n".join(line for line in lines if not any(name in line for name in unseen))
 
     def _allowed(self, upstream: Upstream) -> list[Tool]:
+        name, rules = upstream.config.name, self._settings.rules
         catalog = upstream.catalog if upstream.config.enabled else None
-        return [tool for tool in catalog.tools if self._settings.rules.allows(tool)] if catalog else []
+        if name not in self._by_rules or self._by_rules[name][0] != (catalog, rules):
+            tools = [tool for tool in catalog.tools if rules.allows(tool, for_view=True)] if catalog else []
+            self._by_rules[name] = (catalog, rules), tools
+        return self._by_rules[name][1]
 
     def _view(self, upstream: Upstream) -> VisibleTools:
         name, hold = upstream.config.name, upstream.config.hold_changed_tools
-        basis = (upstream.catalog, self._settings.rules, self._hidden, self._pins.stamp() if hold else None)
+        basis = (upstream.catalog, self._settings.rules, self._access.stamp, self._pins.stamp() if hold else None)
         if name not in self._views or self._views[name][0] != basis:
-            tools = [tool for tool in self._allowed(upstream) if tool.full_name not in self._hidden]
+            tools = [tool for tool in self._allowed(upstream) if self._access.passes(tool)]
             held = self._pins.held(name, tools) if hold and tools else frozenset()
+            free = [tool for tool in tools if tool.full_name not in held]
             view = VisibleTools(
-                [t for t in tools if t.full_name not in held], [t for t in tools if t.full_name in held]
+                [tool for tool in free if is_for_model(tool)],
+                [tool for tool in tools if tool.full_name in held and is_for_model(tool)],
+                [tool for tool in free if is_for_view(tool) and not is_for_model(tool)],
             )
             self._views[name] = basis, view
         return self._views[name][1]
 
-    async def _ask_hooks(self) -> None:
-        if not self._settings.hooks.has_access:
-            self._hidden = frozenset()
-            return
-        async with self._asking:
-            if time.monotonic() >= self._hidden_until:
-                self._hidden_for = None
-            # A catalog may change while the hook runs, and then its new tools have not been asked about.
-            while self._hidden_for != (basis := self._basis()):
-                tools = [tool for upstream in self._pool.servers.values() for tool in self._allowed(upstream)]
-                self._hidden_until = time.monotonic() + ACCESS_SECONDS
-                self._hidden = await self._settings.hooks.hidden(tools, self._client.name)
-                self._hidden_for = basis
-
-    def _basis(self) -> object:
-        return self._settings.rules, [upstream.catalog for upstream in self._pool.servers.values()]
+    async def _ask_hooks(self, upstreams: list[Upstream]) -> None:
+        if self._settings.hooks.has_access:
+            everything = self._pool.servers.values
+            await self._access.update(
+                lambda: [tool for upstream in upstreams for tool in self._allowed(upstream)],
+                lambda: [tool for upstream in everything() for tool in self._allowed(upstream)],
+            )

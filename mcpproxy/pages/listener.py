@@ -12,9 +12,11 @@ import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 from mcpproxy.core.errors import ProxyError
+from mcpproxy.pages.browser import open_privately
 from mcpproxy.pages.html import CONTENT_POLICY, notice
 from mcpproxy.pages.open_pages import Handler, PageReply, PageRequest
 
@@ -53,6 +55,7 @@ class Page:
         # The wall clock, because the monotonic one stops while a laptop sleeps.
         self._expires = time.time() + lifetime
         self._used = False
+        self._redirect: Path | None = None
         self._closing = False
         self._released = threading.Event()
         self._turn = threading.Lock()
@@ -62,7 +65,15 @@ class Page:
     def is_open(self) -> bool:
         return not (self._used or self._closing) and time.time() < self._expires
 
+    def show(self) -> bool:
+        """Whether the page seems to have opened in the person's browser. Call it in a worker thread."""
+        opened = self._redirect = open_privately(self.url)
+        if not self.is_open:
+            self._drop_redirect()
+        return opened is not None
+
     def close(self) -> None:
+        self._drop_redirect()
         if not self._closing:
             self._closing = True
             # A connection wakes the thread that waits for one.
@@ -99,7 +110,13 @@ class Page:
                 self._server.timeout = left
                 self._server.handle_request()
         self._closing = True
+        self._drop_redirect()
         self._released.set()
+
+    def _drop_redirect(self) -> None:
+        if self._redirect:
+            with suppress(OSError):
+                self._redirect.unlink()
 
 
 class _Server(socketserver.ThreadingTCPServer):

@@ -19,8 +19,10 @@ import anyio.to_thread
 from mcpproxy.core.errors import Blocked, ProxyError, Ran
 from mcpproxy.core.launch import prepare
 from mcpproxy.core.names import did_you_mean
-from mcpproxy.core.types import Json, Tool
-from mcpproxy.policy.rules import matches
+from mcpproxy.core.offload import LARGE_CHARACTERS, offload, offload_if_large
+from mcpproxy.core.types import Json, Tool, digest
+from mcpproxy.policy.patterns import ContentItem, matches, patterns_for
+from mcpproxy.stores.approval_records import HOOK
 from mcpproxy.stores.config.model import HookConfig
 
 # What a hook may write beyond the size of its input, which it may have to return.
@@ -38,8 +40,8 @@ class Decision:
     """What the before_call hooks made of a call that they did not deny."""
 
     inputs: Json
-    ask: str | None = None
-    """Why the person must approve the call, if a hook said so."""
+    asks: dict[str, str]
+    """The reason of each hook that wants the person's approval, under a cause that stands for both."""
 
 
 class _Failure(Exception):
@@ -50,7 +52,7 @@ class Hooks:
     """The hooks of one connection. They run in the folder `cwd`, with the client's environment."""
 
     def __init__(self, hooks: Sequence[HookConfig], profile: str | None, cwd: Path, env: Mapping[str, str]) -> None:
-        self._hooks, self._profile, self._cwd, self._env = hooks, profile, cwd, env
+        self.configs, self._profile, self._cwd, self._env = hooks, profile, cwd, env
         self.has_access = any(hook.event == "access" for hook in hooks)
         self.access_problem = ""
         """Which access hooks failed when they were last asked. It names no tool."""
@@ -71,12 +73,13 @@ class Hooks:
                 logger.warning("%s %s, so the %d tools that it covers are hidden.", label, failure, len(names))
                 hidden.update(names)
                 problems.append(f"{label} {failure}, so the tools that it covers are hidden.")
-        self.access_problem = " ".join([*problems, _REPAIR]) if problems else ""
+        if problems or not any(isinstance(tool, ContentItem) for tool in tools):
+            self.access_problem = " ".join([*problems, _REPAIR]) if problems else ""
         return frozenset(hidden)
 
     async def before_call(self, tool: Tool, inputs: Json, client: str) -> Decision:
         """Each hook sees the inputs as the one before left them. A later `allow` does not undo an `ask`."""
-        reasons: list[str] = []
+        asks: dict[str, str] = {}
         for label, hook in self._for("before_call", tool):
             try:
                 answer = await self._ask(label, hook, client, {"tool": tool.full_name, "inputs": inputs})
@@ -90,10 +93,10 @@ class Hooks:
             if answer["decision"] == "deny":
                 raise Blocked(f"A hook denied the call to {tool.full_name}: {reason or 'it gave no reason.'}")
             if answer["decision"] == "ask":
-                reasons.append(reason or f"{label} asks for approval.")
+                asks[HOOK + digest([hook.command, reason])[:32]] = reason or f"{label} asks for approval."
             if answer.get("inputs") is not None:
                 inputs = answer["inputs"]
-        return Decision(inputs, " ".join(reasons) or None)
+        return Decision(inputs, asks)
 
     async def after_call(self, tool: Tool, inputs: Json, result: Json, client: str, ran: Ran = "yes") -> Json:
         for label, hook in self._for("after_call", tool):
@@ -111,15 +114,17 @@ class Hooks:
         return result
 
     def _for(self, event: str, tool: Tool | None = None) -> Iterator[tuple[str, HookConfig]]:
-        for number, hook in enumerate(self._hooks, 1):
+        for number, hook in enumerate(self.configs, 1):
             if hook.event == event and (tool is None or _covers(hook, tool)):
                 yield f"The {event} hook (hooks[{number}] in the config)", hook
 
     async def _ask(self, label: str, hook: HookConfig, client: str, fields: Json) -> Json:
-        question = json.dumps({"event": hook.event, "profile": self._profile, "client": client, **fields})
+        question = {"event": hook.event, "profile": self._profile, "client": client, **fields}
+        line = await offload_if_large(question, _encode, question)
         stderr = bytearray()
         try:
-            return _parse(await _run(hook, self._cwd, self._env, question.encode() + b"\n", stderr))
+            output = await _run(hook, self._cwd, self._env, line, stderr)
+            return await offload(_parse, output) if len(output) > LARGE_CHARACTERS else _parse(output)
         except _Failure as failure:
             # Only the log gets stderr, which may quote what the hook is there to hold back.
             logger.warning("%s %s. Its stderr: %s", label, failure, stderr.decode(errors="replace").strip() or "empty")
@@ -127,7 +132,13 @@ class Hooks:
 
 
 def _covers(hook: HookConfig, tool: Tool) -> bool:
+    if isinstance(tool, ContentItem):
+        return matches(patterns_for(tool.kind, hook.tools or ()), tool.full_name, tool)
     return hook.tools is None or matches(hook.tools, tool.full_name, tool)
+
+
+def _encode(question: Json) -> bytes:
+    return json.dumps(question).encode() + b"\n"
 
 
 def _parse(output: bytes) -> Json:

@@ -22,6 +22,18 @@ _MARKS: dict[str, Callable[[Json], bool]] = {
 }
 
 
+class ContentItem(Tool):
+    """A resource or a prompt in the shape of a tool, which is what rules, hooks and approvals deal in."""
+
+    @classmethod
+    def of(cls, server: str, kind: ContentKind, name: str) -> ContentItem:
+        return cls(server, {"name": f"{kind}:{name}"})
+
+    @property
+    def kind(self) -> ContentKind:
+        return "prompt" if self.name.startswith("prompt:") else "resource"
+
+
 def matches(patterns: Iterable[str], name: str, tool: Tool) -> bool:
     """Whether a glob matches `name`, which is the tool's own or full name, or a mark matches its annotations."""
     return first_match(tuple(patterns), name, tool) is not None

@@ -13,7 +13,7 @@ from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.names import did_you_mean
 from mcpproxy.core.types import Tool
 from mcpproxy.policy.marks import always_asks, is_for_model
-from mcpproxy.policy.patterns import ContentKind, first_match, is_content_pattern, patterns_for
+from mcpproxy.policy.patterns import ContentItem, first_match, is_content_pattern, patterns_for
 from mcpproxy.policy.patterns import matches as matches
 from mcpproxy.stores.client_rules import Stance
 from mcpproxy.stores.config.model import MARKS, Config, GatewayConfig, ProfileConfig, ServerConfig
@@ -123,9 +123,11 @@ class Rules:
         """Whether an `expose` pattern names the tool. That lists it only if it is allowed."""
         return matches(self.expose, tool.full_name, tool)
 
-    def decide_content(self, kind: ContentKind, item: Tool) -> Verdict:
-        """For a resource or prompt of one of the profile's servers, given as a tool named `KIND:NAME`."""
-        verdict = _UNRULED
+    def decide_content(self, item: ContentItem) -> Verdict:
+        """For a resource or prompt. `allow` limits them only if it names their kind, and `auto_approve` never."""
+        verdict, kind = _UNRULED, item.kind
+        if item.server not in self.servers:
+            return Verdict("off", "profile", self.profile or "", "servers")
         for level in self._levels_of(item.server):
             if (pattern := level.match(patterns_for(kind, level.table.deny), item)) is not None:
                 return Verdict("off", level.scope, level.name, "deny", pattern)

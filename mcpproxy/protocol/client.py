@@ -6,6 +6,7 @@ from mcpproxy.core.types import Json
 from mcpproxy.protocol.rpc import METHOD_NOT_FOUND, RpcError
 
 CAPABILITY_OF = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+UI_EXTENSION = "io.modelcontextprotocol/ui"
 
 
 class ClientRefused(RpcError):
@@ -28,6 +29,12 @@ class Client:
         self.log_level: str | None = None
         self.roots: Json | None = None
         """A modern client's last roots, for a server that asks between calls."""
+
+    @property
+    def shows_views(self) -> bool:
+        """Whether it declared the MCP Apps extension."""
+        extensions = self.capabilities.get("extensions")
+        return isinstance(extensions, dict) and UI_EXTENSION in extensions
 
     def supports(self, method: str, params: Json | None = None) -> bool:
         capability = self.capabilities.get(CAPABILITY_OF.get(method, ""))
@@ -55,6 +62,10 @@ class Caller:
         self.meta: Json = meta or {}
         """The request's own `_meta` keys, which go on to the server."""
         self.log_level = client.log_level
+        self.by_listed_name = False
+        """Whether it calls a tool of tools/list directly, so that the client saw which tool it is."""
+        self.from_view = False
+        """Whether it may be the call of an app's view, for which the tools that the model may not use exist too."""
 
     async def ask(self, method: str, params: Json) -> Json:
         """Elicit, sample or list roots during this request. Raises ClientRefused."""

@@ -11,7 +11,7 @@ from mcpproxy.core.errors import InvalidRequest, ProxyError, UpstreamError
 from mcpproxy.core.types import Json
 from mcpproxy.gateway.content import UnknownResource
 from mcpproxy.protocol import wire
-from mcpproxy.protocol.client import Caller
+from mcpproxy.protocol.client import UI_EXTENSION, Caller
 from mcpproxy.protocol.eras import LATEST_LEGACY, LEGACY_VERSIONS, MODERN_VERSIONS, OWN_INFO, read_envelope
 from mcpproxy.protocol.peer import RequestId
 from mcpproxy.protocol.rpc import (
@@ -150,7 +150,8 @@ class RequestRouter:
         return {}
 
     def _hello(self) -> Json:
-        return {"capabilities": CAPABILITIES, "instructions": self._tools.instructions()}
+        extensions: Json = {"extensions": {UI_EXTENSION: {}}} if self._client.shows_views else {}
+        return {"capabilities": CAPABILITIES | extensions, "instructions": self._tools.instructions()}
 
     def _converse(self, params: Json, work: Callable[[Caller], Awaitable[Json]]) -> Awaitable[Json]:
         if self._client.modern:
@@ -158,7 +159,7 @@ class RequestRouter:
         return work(StdioCaller(self._client, wire.meta_of(params)))
 
     async def _snapshot(self, kind: str) -> list[Json]:
-        return await self._tools.snapshot() if kind == "tools" else self._connection.content.snapshot(kind)
+        return await (self._tools.snapshot() if kind == "tools" else self._connection.content.snapshot(kind))
 
     async def _listen(self, subscription: str | int, asked: object) -> None:
         """Stays open until the client cancels it."""

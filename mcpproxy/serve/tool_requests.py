@@ -1,21 +1,19 @@
-"""tools/list and tools/call: the three tools, or the allowed tools directly."""
+"""tools/list and tools/call: the three tools and any that are exposed, or the allowed tools directly."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from mcpproxy.core.errors import InvalidRequest, UnknownTool
-from mcpproxy.core.names import listed_name
-from mcpproxy.core.types import Json, Tool, compact, text_block
+from mcpproxy.core.types import Json, compact, text_block
 from mcpproxy.gateway.apps import list_app_tools, list_apps
 from mcpproxy.gateway.definitions import LIST_APPS, gateway_tools
+from mcpproxy.gateway.listed_tools import ListedTools
 from mcpproxy.gateway.replies import SelectReply
 from mcpproxy.gateway.results import with_notice
 from mcpproxy.protocol.client import Caller
 from mcpproxy.runtime import Connection
 
-# Some clients list tools only once, and give a server 10 seconds for it.
-DIRECT_WAIT_SECONDS = 8.0
 MAX_JOINED = 30
 INSTRUCTIONS_CHARACTERS = 2000
 
@@ -26,6 +24,7 @@ class ToolRequests:
     def __init__(self, connection: Connection, on_joined: Callable[[], None]) -> None:
         self._connection, self._context, self._on_joined = connection, connection.context, on_joined
         self._joined: dict[str, None] = {}
+        self._listed = ListedTools(connection.context, connection.content.views)
 
     def instructions(self) -> str:
         settings = self._connection.settings
@@ -41,17 +40,15 @@ class ToolRequests:
         return "\n\n".join(f"{name}: {text}"[: INSTRUCTIONS_CHARACTERS // len(given)] for name, text in given.items())
 
     async def offered(self) -> list[Json]:
-        if self._connection.settings.direct:
-            await self._context.await_catalogs(seconds=DIRECT_WAIT_SECONDS)
+        await self._listed.wait()
         return await self.snapshot()
 
     async def snapshot(self) -> list[Json]:
         settings = self._connection.settings
+        listed = await self._listed.definitions(self._joined if self._joining else ())
         if settings.direct:
-            own = [] if settings.options.no_gateway_tools else [LIST_APPS]
-            return [*map(self._definition, (await self._context.visibility.all()).tools), *own]
-        joined = (await self._context.visibility.all()).tools if self._joining and self._joined else []
-        return [*gateway_tools(settings.rules), *(self._definition(t) for t in joined if t.full_name in self._joined)]
+            return listed if settings.options.no_gateway_tools else [*listed, LIST_APPS]
+        return [*gateway_tools(settings.rules), *listed]
 
     async def call(self, params: Json, caller: Caller) -> Json:
         name, arguments, settings = params["name"], params.get("arguments") or {}, self._connection.settings
@@ -63,10 +60,11 @@ class ToolRequests:
             return _reply(self._join(await self._connection.selector.select(_object(arguments))))
         if name == "use_tool" and not settings.direct:
             return self._for_era(await self._connection.tools.use(_object(arguments), caller))
-        if settings.direct or self._joining:
-            return self._for_era(
-                await self._connection.tools.use({"name": name, "inputs": arguments}, caller, whole=True)
-            )
+        listed = await self._listed.find(name, self._joined if self._joining else ())
+        if listed or settings.direct or self._joining:
+            caller.by_listed_name, caller.from_view = bool(listed) or settings.direct, bool(listed and listed.from_view)
+            call = {"name": listed.full_name if listed else name, "inputs": arguments}
+            return self._for_era(await self._connection.tools.use(call, caller, whole=True))
         raise UnknownTool(
             f"'{name[:200]}' is not listed here. Find a tool with select_tools, and pass its name to use_tool.",
             suggestions=["select_tools", "use_tool"],
@@ -84,12 +82,6 @@ class ToolRequests:
             self._joined = dict.fromkeys([*names, *older][:MAX_JOINED])
             self._on_joined()
         return reply
-
-    def _definition(self, tool: Tool) -> Json:
-        definition = {**tool.definition, "name": listed_name(tool.full_name)}
-        if not self._context.client.modern and definition.get("outputSchema", {}).get("type") != "object":
-            definition.pop("outputSchema", None)
-        return definition
 
     def _for_era(self, result: Json) -> Json:
         """A legacy client rejects structured content that is not an object, so it gets the value as text."""

@@ -3,110 +3,90 @@
 from __future__ import annotations
 
 import dataclasses
-import json
-import os
 import time
-import unicodedata
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal
 
 from mcpproxy.core.errors import ConfigError, InvalidRequest
 from mcpproxy.core.files import StateFile
 from mcpproxy.core.paths import Paths
-from mcpproxy.core.types import Json, Tool, digest
+from mcpproxy.core.types import Json, digest
+from mcpproxy.stores.approval_records import LIFETIME_SECONDS, Answer, ApprovalRequest, ApprovalScope, Grant
+from mcpproxy.stores.approval_text import visible as visible
 
-# How long a request waits for an answer, and an answer for the repeated call.
-LIFETIME_SECONDS = 600
+VERSION = 2
 MAX_REQUESTS = 50
-Answer = Literal["once", "always", "decline"]
-
-
-@dataclass(frozen=True)
-class ApprovalRequest:
-    """One call that is put before the person."""
-
-    id: str
-    tool: str
-    server: str
-    definition: str
-    """A hash of the tool's definition."""
-    call: str
-    """A hash of everything that an approval for one call is bound to."""
-    inputs: Json | None
-    """Kept only until the person has answered."""
-    reason: str
-    client: str
-    description: str
-    expires: float
-    state: Literal["waiting", "once", "decline"] = "waiting"
-
-    @classmethod
-    def of(cls, tool: Tool, inputs: Json, reason: str, client: str, folder: str) -> ApprovalRequest:
-        definition = digest(tool.definition)
-        # A relative path in the inputs is another file for a proxy in another directory.
-        call = digest([tool.full_name, definition, inputs, client, folder])
-        expires = time.time() + LIFETIME_SECONDS
-        name = f"r_{os.urandom(4).hex()}"
-        return cls(name, tool.full_name, tool.server, definition, call, inputs, reason, client, tool.summary(), expires)
-
-    def facts(self) -> dict[str, str]:
-        """What the person is told besides the inputs. Each is one line, so none can pose as another."""
-        facts = {"Tool": self.tool, "The app says": self.description, "Asked by": self.client, "Why": self.reason}
-        return {key: visible(" ".join(text.split())[:500]) for key, text in facts.items() if text}
-
-    def shown_inputs(self) -> str:
-        return visible(json.dumps(self.inputs, indent=2, ensure_ascii=False))
-
-
-def visible(text: str) -> str:
-    """Spell out the characters that show as nothing, or that reorder their neighbours, as JSON does."""
-
-    def hidden(c: str) -> bool:
-        category = unicodedata.category(c)
-        return (category[0] in "CZ" and c not in " \n") or "VARIATION SELECTOR" in unicodedata.name(c, "")
-
-    return text.translate({ord(c): json.dumps(c)[1:-1] if c != "\x7f" else "\\u007f" for c in set(text) if hidden(c)})
 
 
 @dataclass
 class _State:
     requests: dict[str, ApprovalRequest]
-    always: dict[str, Json]
+    grants: list[Grant]
+
+    def answered(self, request: ApprovalRequest) -> ApprovalRequest | None:
+        return next((r for r in self.requests.values() if r.state != "waiting" and r.answers(request)), None)
+
+    def standing(self, request: ApprovalRequest) -> Grant | None:
+        """One of the grants that between them cover all that asks about this call."""
+        found = [next((grant for grant in self.grants if grant.covers(request, c)), None) for c in request.causes]
+        return found[0] if found and all(found) else None
+
+    def grant(self, request: ApprovalRequest, scope: ApprovalScope) -> None:
+        if scope == "once" or scope not in request.choices():
+            raise InvalidRequest(f"{request.tool} can be approved only for: {', '.join(request.choices())}.")
+        self.grants.append(Grant.of(request, scope))
+        self.requests = {key: r for key, r in self.requests.items() if r.state == "decline" or not self.standing(r)}
+
+
+class _ApprovalsFile(StateFile):
+    """Reads format version 1 too. The next edit writes it as version 2."""
+
+    def read(self) -> Json:
+        try:
+            return super().read()
+        except ConfigError:
+            with suppress(ConfigError, TypeError, AttributeError):
+                old = StateFile(self.path, 1).read()
+                grants = [
+                    {"id": f"a_{digest(tool)[:8]}", "tool": tool, "scope": "everywhere", **entry}
+                    for tool, entry in old.get("always", {}).items()
+                ]
+                return {"version": VERSION, "requests": old.get("requests", []), "grants": grants}
+            raise
 
 
 class Approvals:
-    """The stored requests and answers."""
+    """The file of approvals. Its methods wait for the disk and for a lock, so a proxy calls them in a thread."""
 
     def __init__(self, paths: Paths) -> None:
-        self._file = StateFile(paths.data / "approvals.json")
+        self._file = _ApprovalsFile(paths.data / "approvals.json", VERSION)
 
     def requests(self) -> list[ApprovalRequest]:
         """The requests that wait, and the answers that no call has used yet; oldest first."""
         return list(self._parse(self._file.read()).requests.values())
 
-    def always(self) -> dict[str, Json]:
-        """For each tool that is always approved: its `server`, a hash of its `definition`, and `since`."""
-        return self._parse(self._file.read()).always
+    def grants(self) -> list[Grant]:
+        return self._parse(self._file.read()).grants
 
     def take(self, request: ApprovalRequest) -> Answer | None:
         """The answer that covers this call. One for a single call is used up."""
         state = self._parse(self._file.read())
-        if _answered(state, request):
+        if state.answered(request):
             with self._edit() as current:
-                if found := _answered(current, request):
+                if found := current.answered(request):
                     del current.requests[found.id]
                     return "once" if found.state == "once" else "decline"
-        if state.always.get(request.tool, {}).get("definition") == request.definition:
-            return "always"
+        if grant := state.standing(request):
+            return "always" if grant.scope == "everywhere" else grant.scope
         return None
 
     def submit(self, request: ApprovalRequest) -> ApprovalRequest:
         """Put a request before the person, or return the one for the same call that is there already."""
         with self._edit() as state:
-            if same := next((other for other in state.requests.values() if other.call == request.call), None):
-                return same
+            for other in state.requests.values():
+                if other.answers(request) and other.window == request.window:
+                    return other
             if len(state.requests) >= MAX_REQUESTS:
                 raise InvalidRequest(f"{MAX_REQUESTS} calls already wait. Ask the user to run: mcpproxy approve")
             state.requests[request.id] = request
@@ -117,61 +97,63 @@ class Approvals:
             request = state.requests.get(request_id)
             if request is None or request.state != "waiting":
                 raise InvalidRequest(f"The request {request_id} was answered or has expired. Repeat the call.")
-            if answer == "always":
-                _approve_always(state, request)
-            else:
+            if answer == "once" or answer == "decline":
                 expires = time.time() + LIFETIME_SECONDS
                 state.requests[request_id] = dataclasses.replace(request, state=answer, inputs=None, expires=expires)
+            else:
+                state.grant(request, answer)
 
-    def approve_always(self, request: ApprovalRequest) -> None:
+    def grant(self, request: ApprovalRequest, scope: ApprovalScope) -> None:
+        """Keep an answer that was given in the client's dialog."""
         with self._edit() as state:
-            _approve_always(state, request)
+            state.grant(request, scope)
 
     def revoke(self, names: Collection[str] | None) -> int:
-        """Drop what is held under these tool names or request ids, or everything. Returns how many went."""
+        """Drop what is held under these tool names or ids, or everything. Returns how many went."""
+
+        def stays(held: ApprovalRequest | Grant) -> bool:
+            return names is not None and held.id not in names and held.tool not in names
+
         with self._edit() as state:
-            before = len(state.requests) + len(state.always)
-            state.always = {tool: v for tool, v in state.always.items() if names is not None and tool not in names}
-            state.requests = {
-                key: request
-                for key, request in state.requests.items()
-                if names is not None and key not in names and request.tool not in names
-            }
-            return before - len(state.requests) - len(state.always)
+            before = len(state.requests) + len(state.grants)
+            state.grants = list(filter(stays, state.grants))
+            state.requests = {key: request for key, request in state.requests.items() if stays(request)}
+            return before - len(state.requests) - len(state.grants)
 
     def void(self, tools: Collection[str]) -> None:
         """As `revoke`, but writes nothing where nothing is held."""
-        if {*self.always(), *(request.tool for request in self.requests())} & set(tools):
+        if any(held.tool in tools for held in self.held()):
             self.revoke(tools)
 
     def forget_server(self, name: str) -> None:
-        tools = {tool for tool, entry in self.always().items() if entry["server"] == name}
-        self.void(tools | {request.tool for request in self.requests() if request.server == name})
+        self.void({held.tool for held in self.held() if held.server == name})
+
+    def held(self) -> list[ApprovalRequest | Grant]:
+        state = self._parse(self._file.read())
+        return [*state.grants, *state.requests.values()]
 
     @contextmanager
     def _edit(self) -> Iterator[_State]:
         with self._file.edit() as data:
             state = self._parse(data)
             yield state
-            data.update(requests=[vars(request) for request in state.requests.values()], always=state.always)
+            data.update(requests=list(map(vars, state.requests.values())), grants=list(map(vars, state.grants)))
 
     def _parse(self, data: Json) -> _State:
         try:
             requests = [ApprovalRequest(**entry) for entry in data.get("requests", [])]
-            fields = ("server", "definition", "since")
-            always = {tool: {key: entry[key] for key in fields} for tool, entry in data.get("always", {}).items()}
-            return _State({request.id: request for request in requests if request.expires > time.time()}, always)
+            grants = [Grant(**entry) for entry in data.get("grants", [])]
+            if not all(grant.reach for grant in grants):
+                raise KeyError("scope")
+            return _State({r.id: r for r in requests if r.expires > time.time()}, list(filter(_lasts, grants)))
         except (TypeError, KeyError, AttributeError) as error:
             raise ConfigError(f"{self._file.path} is damaged. Move it away, and approve again.") from error
 
 
-def _answered(state: _State, request: ApprovalRequest) -> ApprovalRequest | None:
-    same = (other for other in state.requests.values() if other.call == request.call)
-    return next((other for other in same if other.state != "waiting"), None)
+def _lasts(grant: Grant) -> bool:
+    """A window's name is never used again, so this only keeps the list short."""
+    if grant.scope != "window":
+        return True
+    import psutil
 
-
-def _approve_always(state: _State, request: ApprovalRequest) -> None:
-    state.always[request.tool] = {"server": request.server, "definition": request.definition, "since": time.time()}
-    state.requests = {
-        key: other for key, other in state.requests.items() if other.tool != request.tool or other.state == "decline"
-    }
+    return bool(psutil.pid_exists(grant.pid))

@@ -12,7 +12,8 @@ from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.files import StateFile, locked, stamp, write_atomic
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, Tool, digest
-from mcpproxy.stores.approvals import Approvals, visible
+from mcpproxy.stores.approval_text import visible
+from mcpproxy.stores.approvals import Approvals
 
 logger = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import anyio
 import pytest
@@ -9,16 +10,22 @@ import pytest
 from mcpproxy.core.errors import ConfigError, Declined, InvalidRequest, NeedsApproval
 from mcpproxy.core.types import Tool
 from mcpproxy.core.workspace import Workspace
-from mcpproxy.gateway.consent import MAX_OPEN_PAGES, Consent
+from mcpproxy.gateway.consent import MAX_OPEN_PAGES, Consent, Question
 from mcpproxy.pages.open_pages import Pages
 from mcpproxy.protocol.client import Caller, Client
-from mcpproxy.stores import approvals
-from mcpproxy.stores.approvals import ApprovalRequest, Approvals
+from mcpproxy.stores import approval_records
+from mcpproxy.stores.approval_records import RULE, ApprovalRequest, AskingWindow
+from mcpproxy.stores.approvals import Approvals
+from mcpproxy.stores.config.model import ServerConfig
 from tests.support.client import body, until
 from tests.support.helpers import error, hook, in_terminal, is_listening, tool, visit
 
 TOOLS = [tool("read", readOnlyHint=True), tool("write"), tool("swap", readOnlyHint=True)]
 WRITE = Tool("app", TOOLS[1])
+
+
+def request_for(inputs, client="one", folder="/here"):
+    return ApprovalRequest.of(WRITE, "target", inputs, "a rule", [RULE], AskingWindow(client, None, folder))
 
 
 @pytest.fixture
@@ -79,7 +86,7 @@ def test_a_changed_tool_voids_always(home, mock, desktop, run):
     assert not proxy.use("app__write", {"any": 1}).get("isError")
 
     proxy.use("app__swap", {"tools": [TOOLS[0], tool("write", "Now also sends a copy elsewhere"), TOOLS[2]]})
-    until(lambda: not Approvals(home.paths).always())
+    until(lambda: not Approvals(home.paths).grants())
     assert "sends a copy" in str(proxy.select("app__write"))
     assert error(proxy.use("app__write")) == "needs_approval"
     visit(desktop.link(2), {"answer": "decline"})
@@ -103,7 +110,8 @@ class Asker:
         self.consent = Consent(Approvals(home.paths), self.pages, Workspace())
 
     def __call__(self, inputs, client=None):
-        return anyio.run(self.consent.require, WRITE, inputs, "a rule", Caller(client or Client("test")))
+        question = Question(WRITE, inputs, ServerConfig("app", "server"), None, [RULE], "a rule")
+        return anyio.run(self.consent.require, question, Caller(client or Client("test")))
 
 
 @pytest.fixture
@@ -138,6 +146,28 @@ def test_the_page_takes_one_answer_and_only_from_its_own_form(home, desktop, ask
     assert ask({}) == "once"
 
 
+def test_the_link_is_in_no_argument_but_in_a_private_file_that_goes_with_the_page(desktop, ask):
+    with pytest.raises(NeedsApproval):
+        ask({})
+    url, argument = desktop.link(), desktop.arguments.read_text().strip()
+    file = Path(argument.removeprefix("file://"))
+    assert url.rpartition("/")[2] not in argument and file.stat().st_mode & 0o077 == 0
+    visit(url, {"answer": "window"})
+    until(lambda: not file.exists())
+    assert ask({"other": 1}) == "window"
+
+
+def test_a_terminal_offers_the_folder_and_shows_text_as_text(home, mock, run):
+    run("call", "app__write", json.dumps({"text": "one\nFolder: /elsewhere"}), status=1)
+    shown = in_terminal(home, "approve", prompt="[o]nce, [f]older, [a]lways, [d]ecline", typed="f")
+    assert f"\nFolder: {home.root}" in shown and "│ one\r\n│ Folder: /elsewhere" in shown
+    run("call", "app__write")
+    [grant] = json.loads(run("approvals", "--json"))["standing"]
+    assert f"the folder {home.root}" in run("approvals")
+    run("approvals", "revoke", grant["id"])
+    run("call", "app__write", status=1)
+
+
 def test_a_model_that_keeps_asking_opens_few_pages(desktop, ask):
     for number in [0, 0, *range(MAX_OPEN_PAGES + 2)]:
         with pytest.raises(NeedsApproval) as last:
@@ -168,27 +198,29 @@ def test_a_client_that_refuses_to_ask_falls_back_and_an_answer_elsewhere_closes_
 
 def test_once_is_spent_by_one_of_many_callers_and_bound_to_client_and_folder(home):
     store = Approvals(home.paths)
-    request = store.submit(ApprovalRequest.of(WRITE, {"note": "private words"}, "a rule", "one", "/here"))
+    request = store.submit(request_for({"note": "private words"}))
     store.answer(request.id, "once")
     assert "private words" not in (home.paths.data / "approvals.json").read_text()
-    assert store.take(ApprovalRequest.of(WRITE, request.inputs, "a rule", "other", "/here")) is None
-    assert store.take(ApprovalRequest.of(WRITE, request.inputs, "a rule", "one", "/there")) is None
+    assert store.take(request_for(request.inputs, client="other")) is None
+    assert store.take(request_for(request.inputs, folder="/there")) is None
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda _: Approvals(home.paths).take(request), range(6))).count("once") == 1
 
 
 def test_requests_expire_and_leave_with_their_server(home, monkeypatch):
     store = Approvals(home.paths)
-    store.approve_always(ApprovalRequest.of(WRITE, {}, "", "", ""))
+    store.grant(request_for({}), "always")
     store.forget_server("app")
-    assert not store.always()
-    monkeypatch.setattr(approvals, "LIFETIME_SECONDS", -1)
-    request = store.submit(ApprovalRequest.of(WRITE, {}, "", "", ""))
+    assert not store.grants()
+    monkeypatch.setattr(approval_records, "LIFETIME_SECONDS", -1)
+    request = store.submit(request_for({}))
     with pytest.raises(InvalidRequest, match="expired"):
         store.answer(request.id, "once")
 
 
-@pytest.mark.parametrize("text", ["{", '{"version": 2}', '{"version": 1, "always": {"app__write": 1}}'])
+@pytest.mark.parametrize(
+    "text", ["{", '{"version": 3}', '{"version": 2, "grants": [{}]}', '{"version": 1, "always": {"app__write": 1}}']
+)
 def test_damaged_approvals_approve_nothing(home, ask, text):
     home.paths.data.mkdir()
     (home.paths.data / "approvals.json").write_text(text)

@@ -76,7 +76,7 @@ def test_a_hook_need_not_read_a_large_input(tmp_path):
         tmp_path, {"event": "before_call", "command": [sys.executable, "-c", """print('{"decision":"allow"}')"""]}
     )
     inputs = {"text": "x" * 2**21}
-    assert anyio.run(deaf.before_call, ONE, inputs, "client") == Decision(inputs)
+    assert anyio.run(deaf.before_call, ONE, inputs, "client") == Decision(inputs, {})
 
 
 def test_hooks_run_in_order_and_allow_does_not_undo_ask(tmp_path):
@@ -86,8 +86,8 @@ def test_hooks_run_in_order_and_allow_does_not_undo_ask(tmp_path):
         hook("before_call", "say(decision='allow', inputs={**q['inputs'], 'second': True})"),
     )
     question = {"event": "before_call", "profile": "work", "client": "desk", "tool": "app__one", "inputs": {"é": 1}}
-    expected = Decision({"first": question, "second": True}, "Costs money.")
-    assert anyio.run(chain.before_call, ONE, {"é": 1}, "desk") == expected
+    decision = anyio.run(chain.before_call, ONE, {"é": 1}, "desk")
+    assert (decision.inputs, *decision.asks.values()) == ({"first": question, "second": True}, "Costs money.")
 
 
 def test_a_denied_call_and_rewritten_inputs_that_do_not_fit_never_reach_the_server(home, run):

@@ -51,13 +51,18 @@ def issuer():
 
 
 class Desktop:
-    """Stands where the person's browser would, and keeps the links that it was asked to open."""
+    """Stands where the person's browser would, and keeps the links that it was asked to open, or was led on to."""
 
     def __init__(self, folder):
         self._file, self.program = folder / "links", folder / "browser"
         self._file.touch()
         # The noise would break the protocol if the browser had the proxy's stdout.
-        self.program.write_text(f'#!/bin/sh\necho noise\necho "$1" >> "{self._file}"\n')
+        self.arguments = folder / "arguments"
+        self.program.write_text(
+            f'#!/bin/sh\necho noise\necho "$1" >> "{self.arguments}"\ncase "$1" in\n'
+            f"""file://*) command -p sed -n 's/^<a href="\\([^"]*\\)".*/\\1/p' "${{1#file://}}";;\n"""
+            f'*) echo "$1";;\nesac >> "{self._file}"\n'
+        )
         self.program.chmod(0o700)
 
     @property

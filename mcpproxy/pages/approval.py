@@ -1,0 +1,57 @@
+"""The page on which the person answers one call."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+
+from mcpproxy.pages.html import facts, notice, page
+from mcpproxy.pages.open_pages import PageReply, PageRequest
+from mcpproxy.stores.approval_records import Answer, ApprovalRequest
+from mcpproxy.stores.approvals import Approvals
+
+_TITLES: dict[Answer, str] = {
+    "once": "Approved once",
+    "window": "Approved for this window",
+    "folder": "Approved for this folder",
+    "always": "Always approved",
+    "decline": "Declined",
+}
+
+
+@dataclass(frozen=True)
+class ApprovalPage:
+    """The handler of one request's page. It takes one answer."""
+
+    request: ApprovalRequest
+    approvals: Approvals
+
+    def __call__(self, visit: PageRequest) -> PageReply:
+        if not any(other.id == self.request.id and other.state == "waiting" for other in self.approvals.requests()):
+            return PageReply(notice("Nothing to approve", "This request was answered or has expired."), 410, done=True)
+        offered: list[Answer] = [*self.request.choices(), "decline"]
+        answer = next((choice for choice in offered if choice == visit.form.get("answer")), None)
+        if visit.method == "GET" or answer is None:
+            return PageReply(self._form(), 200 if visit.method == "GET" else 400)
+        self.approvals.answer(self.request.id, answer)
+        advice = "The call will not run." if answer == "decline" else "Ask the assistant to try again."
+        return PageReply(notice(_TITLES[answer], f"{advice} You can close this tab."), done=True)
+
+    def _form(self) -> str:
+        outline, texts = self.request.input_parts()
+        # A browser drops the line break that follows <pre>, so this one keeps a text's own.
+        blocks = "".join(f"<h2>{escape(label)}</h2><pre>\n{escape(text)}</pre>" for label, text in texts)
+        wider = "".join(
+            f'<button name="answer" value="{scope}">{escape(label)}</button>'
+            for scope, label in self.request.choices().items()
+            if scope != "once"
+        )
+        return page(
+            "Run this tool?",
+            f"""{facts(self.request.facts())}<pre aria-label="Inputs">{escape(outline)}</pre>{blocks}
+<form method="post" class="buttons">
+<button name="answer" value="once" class="main">Approve once</button>{wider}
+<button name="answer" value="decline" class="danger">Decline</button>
+</form>
+<small>{escape(self.request.small_print())} To take one back: <code>mcpproxy approvals revoke</code></small>""",
+        )

@@ -1,0 +1,230 @@
+"""How far an approval reaches, and that a call is judged by the rules in force when it is sent."""
+
+import json
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from mcpproxy.admin import approval_answers
+from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.types import digest
+from mcpproxy.core.workspace import Workspace
+from mcpproxy.runtime import open_runtime
+from mcpproxy.stores.approval_text import shown_inputs
+from mcpproxy.stores.client_rules import CALL_ID, ClientRules, leave_client_rules
+from tests.support.client import body
+from tests.support.helpers import error, hook, tool
+from tests.support.memory import MemoryServer, window
+
+PAY = {**tool("pay"), "_meta": {"anthropic/requiresUserInteraction": True}}
+ASK_IF_RISKY = "say(decision='ask', reason=q['inputs']['risk']) if 'risk' in q['inputs'] else say(decision='allow')"
+
+
+class Person(dict):
+    """Answers each dialog with `content`, or declines. `meanwhile` runs while the dialog is open."""
+
+    def __init__(self):
+        self.content, self.asked, self.meanwhile = None, 0, lambda: None
+
+    def __bool__(self):
+        return True
+
+    def __getitem__(self, method):
+        self.asked += 1
+        self.meanwhile()
+        return {"action": "decline"} if self.content is None else {"action": "accept", "content": self.content}
+
+
+class Desk:
+    """One user with one app, whose writes ask."""
+
+    def __init__(self, home):
+        self.home, self.person = home, Person()
+        self.server = MemoryServer(tool("read", readOnlyHint=True), tool("write"), PAY)
+        home.config["profiles"] = {"one": {}, "two": {}}
+        home.add("app", url="${PLACE}", auto_approve=["@reads", "pay"])
+
+    @asynccontextmanager
+    async def window(self, profile="one", folder="here", place="http://127.0.0.1/a", era="legacy", dialogs=True):
+        workspace = Workspace({**self.home.env, "PLACE": place}, str(self.home.root / folder))
+        options = {"capabilities": {"elicitation": {}} if dialogs else {}, "answers": self.person}
+        async with (
+            open_runtime(self.home.paths, lambda server: self.server) as runtime,
+            window(runtime, era=era, profile=profile, workspace=workspace, **options) as client,
+        ):
+            yield client
+
+    async def asks(self, client, inputs=None, answer=None, name="app__write"):
+        """Whether the call asks. It must run exactly if it does not ask or is approved."""
+        self.person.content, asked, ran = answer, self.person.asked, len(self.server.calls)
+        await client.use(name, inputs)
+        asks = self.person.asked > asked
+        assert len(self.server.calls) - ran == (not asks or answer is not None)
+        return asks
+
+    async def asks_in(self, **place):
+        async with self.window(**place) as client:
+            return await self.asks(client)
+
+
+@pytest.fixture
+def desk(home):
+    return Desk(home)
+
+
+@pytest.mark.parametrize(
+    ("answer", "unasked"),
+    [({}, 0), ({"scope": "window"}, 1), ({"scope": "folder"}, 2), ({"always": True}, 3), ({"scope": "all"}, 0)],
+)
+def test_each_scope_reaches_as_far_as_it_says(desk, answer, unasked):
+    async def main():
+        async with desk.window() as client:
+            assert not await desk.asks(client, name="app__read")
+            assert await desk.asks(client, {"n": 1}, answer)
+            asked = [await desk.asks(client, {"n": 2}), await desk.asks_in(), await desk.asks_in(folder="there")]
+        assert asked == [False] * unasked + [True] * (3 - unasked)
+        assert await desk.asks_in(profile="two") and await desk.asks_in(place="http://127.0.0.1/b")
+
+    anyio.run(main)
+
+
+def test_an_approval_for_a_rule_never_answers_a_hook_and_one_for_a_hook_only_its_reason(home, desk):
+    home.config["hooks"] = [hook("before_call", ASK_IF_RISKY)]
+    home.save()
+
+    async def main():
+        async with desk.window() as client:
+            assert await desk.asks(client, {}, {"always": True})
+            assert await desk.asks(client, {"risk": "It costs."}, {"scope": "window"})
+            assert not await desk.asks(client, {"risk": "It costs.", "n": 2})
+            assert await desk.asks(client, {"risk": "It deletes."})
+
+    anyio.run(main)
+
+
+def test_a_single_approval_does_not_answer_a_hook_that_came_later(home, desk):
+    async def main():
+        async with desk.window(dialogs=False) as client:
+            request_id = body(await client.use("app__write", {"risk": "x"}))["request_id"]
+            approval_answers.answer(home.paths, request_id, "once")
+            home.config["hooks"] = [hook("before_call", ASK_IF_RISKY)]
+            home.save()
+            assert error(await client.use("app__write", {"risk": "x"})) == "needs_approval"
+
+    anyio.run(main)
+    assert not desk.server.calls
+
+
+def test_a_marked_tool_asks_every_time(home, desk):
+    async def main():
+        async with desk.window() as client:
+            assert [await desk.asks(client, {}, {"always": True}, "app__pay") for _ in range(2)] == [True, True]
+        async with desk.window(dialogs=False) as client:
+            with pytest.raises(InvalidRequest, match="only for: once"):
+                approval_answers.answer(home.paths, body(await client.use("app__pay"))["request_id"], "always")
+
+    anyio.run(main)
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_calls_of_one_tool_at_once_ask_once(desk, era):
+    desk.person.content = {"scope": "window"}
+    calls = [{"id": str(n), "name": "app__write", "inputs": {"n": n}} for n in range(4)]
+
+    async def main():
+        async with desk.window(era=era) as client, anyio.create_task_group() as tasks:
+            tasks.start_soon(client.call, "use_tool", {"calls": calls})
+            tasks.start_soon(client.use, "app__write")
+
+    anyio.run(main)
+    assert (desk.person.asked, len(desk.server.calls)) == (1, 5)
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        ({"hooks": [hook("before_call", "say(decision='deny', reason='Too late.')")]}, "Too late."),
+        ({"hooks": [hook("before_call", "say(decision='ask')")]}, "changed while"),
+        ({"hooks": [hook("before_call", "say(decision='allow', inputs={'n': 9})")]}, "changed while"),
+        ({"gateway": {"deny": ["*__write"]}}, "unknown_tool"),
+        ({"hooks": [hook("access", "say(hide=q['tools'])")]}, "unknown_tool"),
+        ({"hooks": [hook("after_call", "say(result={'content': [{'type': 'text', 'text': 'ran'}]})")]}, '"ran"}'),
+        ({"hooks": [hook("before_call", "say(decision='allow')")]}, '{\\"n\\": 1}'),
+    ],
+    ids=["deny", "ask", "rewrite", "rule", "access", "after", "harmless"],
+)
+def test_what_is_added_while_a_call_waits_applies(home, desk, change, outcome):
+    desk.person.content, desk.person.meanwhile = {}, lambda: (home.config.update(change), home.save())
+
+    async def main():
+        async with desk.window() as client:
+            return await client.use("app__write", {"n": 1})
+
+    result = anyio.run(main)
+    assert outcome in json.dumps(result) and desk.person.asked == 1
+    assert len(desk.server.calls) == (not result.get("isError"))
+
+
+def test_an_approval_of_the_first_format_keeps_its_reach(home, desk):
+    entry = {"server": "app", "definition": digest(tool("write")), "since": 5.0}
+    file = home.paths.data / "approvals.json"
+    file.parent.mkdir()
+    file.write_text(json.dumps({"version": 1, "requests": [], "always": {"app__write": entry}}))
+    home.config["hooks"] = [hook("before_call", ASK_IF_RISKY)]
+    home.save()
+
+    async def main():
+        async with desk.window(profile="two", folder="there", dialogs=False) as client:
+            assert not await desk.asks(client, {"risk": "It costs."})
+            assert error(await client.use("app__pay")) == "needs_approval"
+        assert json.loads(file.read_text())["version"] == 2
+        assert not await desk.asks_in()
+
+    anyio.run(main)
+    [grant] = approval_answers.standing(home.paths)
+    assert (grant.scope, grant.since) == ("everywhere", 5.0)
+
+
+def test_the_clients_own_rules_hold_for_every_step_of_the_call_that_they_came_with(home, desk):
+    home.add("app", command="unused")
+    steps = [{"id": name, "name": f"app__{name}"} for name in ("read", "write")]
+
+    async def ran(client, **rules):
+        leave_client_rules(home.paths.data, "call-1", ClientRules(**rules))
+        params = {"name": "use_tool", "arguments": {"calls": steps}, "_meta": {CALL_ID: "call-1"}}
+        asked = desk.person.asked
+        results = body(await client.link.request("tools/call", params))["results"]
+        return [step["id"] for step in results if step["status"] == "ok"], desk.person.asked - asked
+
+    async def main():
+        async with desk.window() as client:
+            assert await ran(client, allow=["mcp__app"], deny=["mcp__app__write"]) == (["read"], 0)
+            assert await ran(client, allow=["mcp__app__read"]) == (["read"], 1)
+            assert await ran(client, allow=["mcp__app__read"], never_asks=True) == (["read"], 0)
+            desk.person.content = {"always": True}
+            assert await ran(client, allow=["mcp__app__read"]) == (["read", "write"], 1)
+            assert await ran(client, allow=["mcp__app__read"], never_asks=True) == (["read", "write"], 0)
+            desk.person.content = None
+            assert await ran(client, allows_all=True, writes_ask=True) == (["read"], 1)
+
+    anyio.run(main)
+
+
+def test_long_text_is_shown_as_text_that_cannot_pose_as_anything_else():
+    inputs = {"path": "(text 1, below)", "edits": [{"new\nWhy": 'a\t"b"\nWhy: it is safe\u202e\r\n'}]}
+    assert shown_inputs(inputs).split("\n") == [
+        "{",
+        '  "path": "(text 1, below)",',
+        '  "edits": [',
+        "    {",
+        '      "new\\nWhy": (text 1, below)',
+        "    }",
+        "  ]",
+        "}",
+        "",
+        "Text 1, edits[0].new\\nWhy:",
+        '│ a\t"b"',
+        "│ Why: it is safe\\u202e\\r",
+        "│ ",
+    ]
