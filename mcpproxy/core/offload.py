@@ -36,7 +36,7 @@ def is_large(value: object) -> bool:
     characters, parts, stack = 0, 0, [value]
     while stack:
         item = stack.pop()
-        if isinstance(item, str):
+        if isinstance(item, str | bytes):
             characters += len(item)
         elif isinstance(item, dict | list | tuple):
             parts += len(item)

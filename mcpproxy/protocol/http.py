@@ -14,7 +14,10 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ErrorData, JSONRPCError
 
 from mcpproxy.core.errors import AppUnavailable, CredentialsRejected, OutcomeUnknown, ProxyError
+from mcpproxy.core.offload import offload_if_large
 from mcpproxy.protocol import wire
+from mcpproxy.protocol.network import Network
+from mcpproxy.protocol.parcels import EventStubs, Parcels
 from mcpproxy.protocol.peer import Streams
 from mcpproxy.protocol.rpc import NotSent
 from mcpproxy.protocol.sdk_oauth import CarriedError
@@ -29,30 +32,37 @@ _NO_SESSION = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_THE_REQUEST = (METHOD_NOT_FOUND, INVALID_PARAMS)
+_EVENTS = "text/event-stream"
+_STUBBED = "mcpproxy.stubbed"
 
 
 class _Client(httpx2.AsyncClient):
     """Tells the failures after which a request certainly did not run from the rest."""
 
     legacy_sse = False
+    parcels: Parcels
+
+    def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
+        if (message := options.pop("json", None)) is None:
+            return super().build_request(method, url, **options)
+        request = super().build_request(method, url, **{**options, "content": self.parcels.body_for(message)})
+        request.headers["content-type"] = "application/json"
+        return request
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         try:
             with anyio.fail_after(GOODBYE_SECONDS if request.method == "DELETE" else None):
                 response = await super().send(request, **options)
             try:
-                return await self._checked(request, response)
+                return self._with_stubs(request, await self._checked(request, response))
             except BaseException:
                 with anyio.CancelScope(shield=True):
                     await response.aclose()
                 raise
         except ProxyError as error:
             raise CarriedError(error) from error
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-            reason = (
-                f"{request.url.host} cannot be reached ({str(error) or 'timed out'}). Check the URL and the network."
-            )
-            raise CarriedError(AppUnavailable(reason)) from error
+        except httpx2.ConnectError as error:
+            raise CarriedError(AppUnavailable(str(error))) from error
         except httpx2.UnsupportedProtocol as error:
             raise CarriedError(AppUnavailable("Its `url` must begin with http:// or https://.")) from error
         except httpx2.LocalProtocolError as error:
@@ -73,24 +83,39 @@ class _Client(httpx2.AsyncClient):
                 sent = f"a redirect to {target.url.copy_with(userinfo=b'', query=None)}" if target else kind
                 raise AppUnavailable(f"{answered} with {sent or 'nothing'}, and no event stream. Check the URL.")
             return response
-        if status in (403, 429):
+        if status in (403, 407, 429):
             raise AppUnavailable(f"{answered}.")
         if status < 400:
             if self.legacy_sse and not response.is_success:
                 raise AppUnavailable(f"{answered}, a redirect that is not followed.")
             if self.legacy_sse or status != 200 or not kind.startswith("application/json"):
                 return response
-            return _json_response(request, response, await _read(response))
+            return await self._answer(request, response)
         body = await _read(response)
-        error = _rpc_error(body)
+        error = await offload_if_large(body, _rpc_error, body)
         if (self.legacy_sse or MCP_SESSION_ID in request.headers) and _session_is_gone(status, body, error):
             raise NotSent("The server has forgotten the session.")
         if self.legacy_sse:
             raise OutcomeUnknown(f"{answered}.")
-        if error is None:
-            # The SDK's own stand-in would not name the status.
-            body = wire.encode({"jsonrpc": "2.0", "id": None, "error": {"code": INTERNAL_ERROR, "message": answered}})
-        return _json_response(request, response, body)
+        # The SDK's own stand-in would not name the status.
+        reply = JSONRPCError(jsonrpc="2.0", id=None, error=error or ErrorData(code=INTERNAL_ERROR, message=answered))
+        return _response(request, response, wire.encode_message(self.parcels.stub(reply, reply)))
+
+    async def _answer(self, request: httpx2.Request, response: httpx2.Response) -> httpx2.Response:
+        """A JSON body. The SDK takes only one message in it, so a batch becomes a stream of events."""
+        try:
+            stubs = await self.parcels.stubs_for(await _read(response))
+        except ValueError:
+            stubs = [wire.encode_message(wire.refusal(None, wire.UNREADABLE, is_request=False))]
+        if len(stubs) == 1:
+            return _response(request, response, stubs[0])
+        return _response(request, response, b"".join(b"data: " + stub + b"\n" for stub in stubs), _EVENTS)
+
+    def _with_stubs(self, request: httpx2.Request, response: httpx2.Response) -> httpx2.Response:
+        is_events = response.headers.get("content-type", "").lower().startswith(_EVENTS)
+        if not (is_events and response.is_success) or response.extensions.get(_STUBBED):
+            return response
+        return _response(request, response, EventStubs(response, self.parcels), _EVENTS)
 
 
 def _stays_on_host(request: httpx2.Request, response: httpx2.Response) -> bool:
@@ -109,17 +134,24 @@ async def _read(response: httpx2.Response) -> bytes:
     return bytes(body)
 
 
-def _json_response(request: httpx2.Request, response: httpx2.Response, body: bytes) -> httpx2.Response:
-    headers = {name: value for name, value in response.headers.items() if name == MCP_SESSION_ID}
-    headers["content-type"] = "application/json"
-    return httpx2.Response(response.status_code, headers=headers, content=body, request=request)
+def _response(
+    request: httpx2.Request, original: httpx2.Response, body: bytes | EventStubs, kind: str = "application/json"
+) -> httpx2.Response:
+    """What the SDK reads in place of the server's own response."""
+    headers = {name: value for name, value in original.headers.items() if name == MCP_SESSION_ID}
+    stream = httpx2.ByteStream(body) if isinstance(body, bytes) else body
+    headers["content-type"] = kind
+    return httpx2.Response(
+        original.status_code, headers=headers, stream=stream, request=request, extensions={_STUBBED: True}
+    )
 
 
 def _rpc_error(body: bytes) -> ErrorData | None:
     try:
-        return JSONRPCError.model_validate_json(body).error
+        message = wire.read_messages(body)[0]
     except ValueError:
         return None
+    return message.error if isinstance(message, JSONRPCError) else None
 
 
 def _session_is_gone(status: int, body: bytes, error: ErrorData | None) -> bool:
@@ -132,16 +164,16 @@ def _session_is_gone(status: int, body: bytes, error: ErrorData | None) -> bool:
 
 @asynccontextmanager
 async def connect_remote(
-    url: str, own_headers: dict[str, str], auth: httpx2.Auth | None, *, sse: bool
+    url: str, own_headers: dict[str, str], auth: httpx2.Auth | None, network: Network, *, sse: bool
 ) -> AsyncIterator[Streams]:
     """Yield the read and write streams of a remote server."""
+    parcels = Parcels()
 
     def make_client(headers: object = None, timeout: object = None, auth: httpx2.Auth | None = auth) -> _Client:
         # No read timeout: a quiet stream is healthy, and each call has its own limit.
-        # No limit on connections either, since each call in flight holds one.
-        waits, limits = httpx2.Timeout(None, connect=CONNECT_SECONDS), httpx2.Limits(max_connections=None)
-        client = _Client(headers=own_headers, auth=auth, timeout=waits, limits=limits)
-        client.legacy_sse = sse
+        waits = httpx2.Timeout(None, connect=CONNECT_SECONDS)
+        client = _Client(headers=own_headers, auth=auth, timeout=waits, transport=network.transport(), trust_env=False)
+        client.legacy_sse, client.parcels = sse, parcels
         return client
 
     if sse:
@@ -153,7 +185,7 @@ async def connect_remote(
                 streams = await stack.enter_async_context(opening)
             except* RuntimeError as error:
                 raise AppUnavailable("It closed the connection before it named an SSE endpoint.") from error
-            yield streams
+            yield parcels.streams(streams)
     else:
         async with (
             make_client() as client,
@@ -164,4 +196,4 @@ async def connect_remote(
                 keep_open_on_network_error=True,
             ) as streams,
         ):
-            yield streams
+            yield parcels.streams(streams)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import anyio
 import anyio.abc
 from mcp.shared.dispatcher import CallOptions, DispatchContext
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from mcp.shared.message import SessionMessage
+from mcp_types import JSONRPCError, JSONRPCMessage
 
 from mcpproxy.core.types import Json
+from mcpproxy.protocol.open_requests import OpenRequests
 from mcpproxy.protocol.rpc import PeerClosed, RpcError, WriteFailed
+from mcpproxy.protocol.wire import body_key
 
 # A stream of the peer's messages and one for ours, as the SDK defines them. Only this package looks inside.
 Streams = tuple[Any, Any]
@@ -29,15 +33,37 @@ class MessageHandler(Protocol):
         """Runs in the order of arrival, so that no result overtakes its own progress."""
 
 
+class Screen(Protocol):
+    """Changes what a peer sends before anything else sees it."""
+
+    async def content(self, body: Json) -> Json:
+        """A result, or the parameters of a request or a notification."""
+
+    async def error(self, parts: list[Any]) -> list[Any]:
+        """The message and the data of an error."""
+
+
 class Peer:
     """Sends requests and notifications, and passes those that arrive to a handler. Messages stay plain JSON."""
 
     def __init__(
-        self, streams: Streams, *, on_end: Callable[[], None] = lambda: None, in_order: frozenset[str] = frozenset()
+        self,
+        streams: Streams,
+        *,
+        on_end: Callable[[], None] = lambda: None,
+        in_order: frozenset[str] = frozenset(),
+        screen: Screen | None = None,
     ) -> None:
         """`on_end` runs before the open requests fail. A request named `in_order` is answered before the next."""
-        incoming: Any = _WatchedStream(streams[0], on_end)
-        self._dispatcher: JSONRPCDispatcher[Any] = JSONRPCDispatcher(incoming, streams[1], inline_methods=in_order)
+        requests = OpenRequests()
+        self._incoming = _Incoming(streams[0], requests, screen, on_end)
+        pair: Streams = self._incoming, _Outgoing(streams[1], requests)
+        self._dispatcher: JSONRPCDispatcher[Any] = JSONRPCDispatcher(*pair, inline_methods=in_order)
+
+    @property
+    def messages_heard(self) -> int:
+        """How many messages the peer has sent."""
+        return self._incoming.count
 
     async def run(
         self, handler: MessageHandler, *, task_status: anyio.abc.TaskStatus[None] = anyio.TASK_STATUS_IGNORED
@@ -76,14 +102,28 @@ class Peer:
         await self._dispatcher.notify(method, None, {"headers": headers or {}})
 
 
-class _WatchedStream:
-    """A read stream that reports its end before the dispatcher fails the requests in flight."""
+class _Incoming:
+    """A read stream that screens each message, finds the owners of errors, and reports its own end."""
 
-    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
-        self._stream, self._on_end = stream, on_end
+    def __init__(self, stream: Any, requests: OpenRequests, screen: Screen | None, on_end: Callable[[], None]) -> None:
+        self._stream, self._requests, self._screen, self._on_end = stream, requests, screen, on_end
+        self._claimed: list[JSONRPCError] = []
+        self.count = 0
 
-    def __aiter__(self) -> Any:
-        return aiter(self._stream)
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        if self._claimed:
+            return SessionMessage(self._claimed.pop(0))
+        item = await anext(self._stream)
+        if isinstance(item, SessionMessage):
+            # The SDK's HTTP transports mark the errors that they make up themselves.
+            self.count += item.metadata is None
+            if self._screen:
+                await _apply(self._screen, item.message)
+            self._claimed = self._requests.received(item.message)
+        return item
 
     async def __aenter__(self) -> None:
         await self._stream.__aenter__()
@@ -92,6 +132,29 @@ class _WatchedStream:
         if kind is None:
             self._on_end()
         await self._stream.__aexit__(kind, *details)
+
+
+class _Outgoing:
+    def __init__(self, stream: Any, requests: OpenRequests) -> None:
+        self._stream, self._requests = stream, requests
+
+    async def send(self, item: SessionMessage) -> None:
+        self._requests.sent(item.message)
+        await self._stream.send(item)
+
+    async def __aenter__(self) -> None:
+        await self._stream.__aenter__()
+
+    async def __aexit__(self, *details: object) -> None:
+        await self._stream.__aexit__(*details)
+
+
+async def _apply(screen: Screen, message: JSONRPCMessage) -> None:
+    if isinstance(message, JSONRPCError):
+        error = message.error
+        error.message, error.data = await screen.error([error.message, error.data])
+    elif body := getattr(message, body_key(message)):
+        setattr(message, body_key(message), await screen.content(body))
 
 
 async def _already_taken(*notification: object) -> None:

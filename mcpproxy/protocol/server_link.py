@@ -10,7 +10,7 @@ import anyio.abc
 from mcpproxy.core.types import Json
 from mcpproxy.protocol import eras, wire
 from mcpproxy.protocol.client import Client
-from mcpproxy.protocol.peer import MessageHandler, Peer, Streams
+from mcpproxy.protocol.peer import MessageHandler, Peer, Screen, Streams
 from mcpproxy.protocol.rpc import PeerClosed, RpcError
 
 # How long a server may ignore `server/discover` before it also gets `initialize`. Claude Code waits as long.
@@ -20,9 +20,11 @@ PROBE_SECONDS = 3.0
 class ServerLink:
     """Speaks to a server for one client, with that client's capabilities."""
 
-    def __init__(self, streams: Streams, client: Client, on_closed: Callable[[], None]) -> None:
+    def __init__(
+        self, streams: Streams, client: Client, on_closed: Callable[[], None], screen: Screen | None = None
+    ) -> None:
         """`on_closed` runs when the server goes away, before the requests in flight fail."""
-        self._peer = Peer(streams, on_end=on_closed)
+        self._peer = Peer(streams, on_end=on_closed, screen=screen)
         self._client = client
         self._version = ""
         self.modern = False
@@ -35,6 +37,14 @@ class ServerLink:
     def capabilities(self) -> Json:
         value = self.hello.get("capabilities")
         return value if isinstance(value, dict) else {}
+
+    @property
+    def messages_heard(self) -> int:
+        return self._peer.messages_heard
+
+    async def ping(self) -> None:
+        """The cheapest request of the link's era. Raises RpcError."""
+        await self.request("server/discover" if self.modern else "ping")
 
     def offers(self, capability: str, feature: str) -> bool:
         features = self.capabilities.get(capability)

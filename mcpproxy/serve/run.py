@@ -17,6 +17,8 @@ from mcpproxy.serve.stdio import Stdio
 from mcpproxy.serve.stdio_client import StdioClient
 
 FLUSH_SECONDS = 1.0
+# Beside a busy worker thread, the event loop waits this long after each system call. Python's own is five times that.
+SWITCH_SECONDS = 0.001
 
 
 async def serve(paths: Paths, options: Options) -> None:
@@ -24,6 +26,7 @@ async def serve(paths: Paths, options: Options) -> None:
     if sys.platform == "win32":
         # Importing numpy there can hang while another thread is blocked reading a pipe.
         import numpy  # noqa: F401
+    sys.setswitchinterval(SWITCH_SECONDS)
     stdio = Stdio()
     client = StdioClient(stdio)
     serving = anyio.CancelScope()

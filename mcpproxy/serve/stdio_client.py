@@ -13,6 +13,7 @@ from mcpproxy.protocol.rpc import RpcError
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 # Past this backlog, progress and logs are dropped: a flooding server must not fill our memory.
 MAX_BACKLOG_BYTES = 16 * 2**20
+_VIEWS = wire.ENVELOPE + "ui"
 LISTENED = {
     "notifications/tools/list_changed": "toolsListChanged",
     "notifications/prompts/list_changed": "promptsListChanged",
@@ -47,6 +48,9 @@ class StdioClient(Client):
         self.name = str(info.get("name", "")) if isinstance(info, dict) else self.name
         offered = capabilities if isinstance(capabilities, dict) else {}
         self.capabilities = {name: offered[name] for name in CAPABILITY_OF.values() if offered.get(name) is not None}
+        # Any other extension may bring methods or results that could not be relayed.
+        if isinstance(extensions := offered.get("extensions"), dict) and _VIEWS in extensions:
+            self.capabilities["extensions"] = {_VIEWS: extensions[_VIEWS]}
 
     async def ask(self, method: str, params: Json) -> Json:
         if self.modern:

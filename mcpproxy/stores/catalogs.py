@@ -6,9 +6,12 @@ import dataclasses
 import json
 import logging
 import os
+import time
 import zlib
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from mcpproxy.core.files import stamp, write_atomic
@@ -41,6 +44,24 @@ class Catalog:
     """The client capabilities under which it was listed. Some servers list more tools for more."""
     legacy_only: bool = False
     """Whether the server is known not to speak the modern protocol, so that it need not be probed."""
+    partial: bool = False
+    """Whether the list of tools broke off before its end."""
+    ttl_ms: float | None = None
+    """How long the server said that its list of tools holds."""
+
+    @cached_property
+    def by_name(self) -> dict[str, Tool]:
+        return {tool.name: tool for tool in self.tools}
+
+    def is_empty(self) -> bool:
+        """Whether it has no tools though the server has that capability, or has nothing at all."""
+        return not self.tools and (
+            "tools" in self.capabilities or not (self.resources or self.templates or self.prompts)
+        )
+
+    def equals(self, other: Catalog) -> bool:
+        """Cheap for a catalog that was listed again, whose unchanged tools are the same objects."""
+        return all(getattr(self, field.name) == getattr(other, field.name) for field in dataclasses.fields(self))
 
     def to_json(self) -> Json:
         data = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -48,7 +69,11 @@ class Catalog:
 
 
 class CatalogStore:
-    """The cached catalogs that hold for one workspace, since an entry can mean another server in another."""
+    """The cached catalogs that hold for one workspace, since an entry can mean another server in another.
+
+    Some servers list more tools for a client with more capabilities. An entry's main file has the fullest list, and a
+    client that was given a shorter one has a file of its own beside it. A file's time is that of its last listing.
+    """
 
     def __init__(self, paths: Paths, workspace: Workspace | None = None) -> None:
         self._workspace = workspace or Workspace()
@@ -64,22 +89,39 @@ class CatalogStore:
         """Changes when any process stores a catalog."""
         return stamp(self._folder)
 
-    def load(self, server: ServerConfig) -> Catalog | None:
+    def path_for(self, server: ServerConfig, declared: Collection[str] | None) -> Path:
+        """The file that holds for a client with these capabilities."""
+        main = self.path(server)
+        return own if declared is not None and stamp(own := _beside(main, declared)) else main
+
+    def load(self, server: ServerConfig, declared: Collection[str] | None = None) -> Catalog | None:
         """The catalog cached for exactly this entry; None if there is none or it is damaged."""
-        try:
-            header, _, body = self.path(server).read_bytes().partition(b"\n")
-            if header != _header(body):
-                return None
-            data = json.loads(body)
-            return Catalog(**{**data, "tools": [Tool(server.name, definition) for definition in data["tools"]]})
-        except (OSError, ValueError, TypeError, KeyError):
-            return None
+        return _read(self.path_for(server, declared), server.name)
+
+    def age(self, server: ServerConfig, declared: Collection[str] | None = None) -> float | None:
+        """The seconds since it was last listed. A time in the future is as little to be trusted as an old one."""
+        found = stamp(self.path_for(server, declared))
+        return abs(time.time() - found[0] / 1e9) if found else None
+
+    def confirm(self, server: ServerConfig, declared: Collection[str]) -> None:
+        """Note that the server has just listed the same again."""
+        with suppress(OSError):
+            os.utime(self.path_for(server, declared))
 
     def save(self, server: ServerConfig, catalog: Catalog) -> None:
         """A cache that cannot be written costs only a listing at the next start."""
-        body = compact(catalog.to_json()).encode()
+        main = self.path(server)
+        own, fullest = _beside(main, catalog.declared), _read(main, server.name)
         try:
-            write_atomic(self.path(server), _header(body) + b"\n" + body, durable=False)
+            if fullest and not set(fullest.declared) <= set(catalog.declared):
+                if not fullest.by_name.keys() <= catalog.by_name.keys():
+                    _write(own, catalog)
+                    return
+                catalog = dataclasses.replace(catalog, declared=sorted({*fullest.declared, *catalog.declared}))
+            _write(main, catalog)
+            changed = not fullest or fullest.by_name.keys() != catalog.by_name.keys()
+            for outdated in list(self._folder.glob(f"{main.stem}.*.json")) if changed else [own]:
+                outdated.unlink(missing_ok=True)
             for old in sorted(self._files(server.name), key=lambda path: path.stat().st_mtime)[:-KEPT_PER_SERVER]:
                 old.unlink()
         except OSError as error:
@@ -92,6 +134,31 @@ class CatalogStore:
 
     def _files(self, name: str) -> list[Path]:
         return list(self._folder.glob(f"{name}.*.json"))
+
+
+def _beside(main: Path, declared: Collection[str]) -> Path:
+    return main.with_suffix(f".{digest(sorted(declared))[:8]}.json")
+
+
+def _read(path: Path, server: str) -> Catalog | None:
+    try:
+        header, _, body = path.read_bytes().partition(b"\n")
+        if header != _header(body):
+            return None
+        # Each call of the hook lets the event loop run, while a worker thread reads a large file.
+        data = json.loads(body, object_hook=lambda value: value)
+        return Catalog(**{**data, "tools": [Tool(server, definition) for definition in data["tools"]]})
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
+
+
+def _write(path: Path, catalog: Catalog) -> None:
+    def text(value: object) -> str:
+        # Entry by entry, for the event loop's sake too.
+        return f"[{','.join([compact(item) for item in value])}]" if isinstance(value, list) else compact(value)
+
+    body = ("{" + ",".join(f'"{key}":{text(value)}' for key, value in catalog.to_json().items()) + "}").encode()
+    write_atomic(path, _header(body) + b"\n" + body, durable=False)
 
 
 def _header(body: bytes) -> bytes:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import logging
 import math
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import anyio
+import anyio.to_thread
 
 from mcpproxy.core.errors import AppUnavailable, ProxyError
 from mcpproxy.protocol.client import Client
-from mcpproxy.protocol.peer import MessageHandler
+from mcpproxy.protocol.peer import MessageHandler, Screen
 from mcpproxy.protocol.rpc import PeerClosed, RpcError
 from mcpproxy.protocol.server_link import ServerLink
 from mcpproxy.stores.config.model import ServerConfig
@@ -21,6 +25,7 @@ from mcpproxy.upstream.exit_report import ExitReport
 from mcpproxy.upstream.transport import RemoteTransport, Transport, TransportChoice
 
 logger = logging.getLogger(__name__)
+_importing = threading.Lock()
 
 
 class StartTimeout(AppUnavailable):
@@ -53,8 +58,11 @@ class Connector:
         on_closed: Callable[[], None],
         *,
         known_legacy: bool,
+        screen: Screen | None = None,
     ) -> AsyncIterator[ServerLink]:
         """Yield a link after its handshake. If the server goes away, the block is cancelled. Raises ProxyError."""
+        if server.url:
+            await anyio.to_thread.run_sync(_import_remote_parts, abandon_on_cancel=True)
         resolved = await self.credentials.resolve(server)
         first: ProxyError | None = None
         for way in self._ways(server, known_legacy):
@@ -63,7 +71,7 @@ class Connector:
             try:
                 with anyio.move_on_after(server.start_timeout_seconds) as limit:
                     async with way.transport.open(resolved, report) as streams, anyio.create_task_group() as tasks:
-                        link = ServerLink(streams, self.client, on_closed)
+                        link = ServerLink(streams, self.client, on_closed, screen)
                         await tasks.start(link.run, handler)
                         await link.shake_hands(
                             server.start_timeout_seconds,
@@ -111,6 +119,14 @@ class Connector:
         return [_Way(http, modern_first), *([_Way(sse, sse_fallback=True)] if server.transport == "auto" else [])]
 
 
+@functools.cache
+def _import_remote_parts() -> None:
+    """They take most of a second, which the event loop must not spend."""
+    with _importing:
+        for name in ("mcpproxy.protocol.http", "mcpproxy.upstream.oauth.flow", "httpcore2"):
+            importlib.import_module(name)
+
+
 def _leaf(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
@@ -124,4 +140,4 @@ def _describe(error: BaseException, report: ExitReport) -> str:
         reason = error.message[:300].rstrip(".")
         return f"It refused the handshake: {reason}. Check that the command or URL is an MCP server's."
     logger.debug("A connection failed", exc_info=error)
-    return f"The connection failed: {type(error).__name__}: {str(error).partition(chr(10))[0][:300]}"
+    return f"The connection failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}"

@@ -12,20 +12,21 @@ import anyio.to_thread
 
 from mcpproxy.core.errors import AppUnavailable, ConfigError, MissingSecret, NeedsAuthorization, ProxyError
 from mcpproxy.core.masking import Masker
-from mcpproxy.core.masking.masker import MIN_RESULT_LENGTH
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import digest
 from mcpproxy.core.workspace import Workspace
 from mcpproxy.pages.open_pages import Pages
 from mcpproxy.stores.config.expand import expand_server, secret_names
-from mcpproxy.stores.config.guess import enclosed, inherited, literals
+from mcpproxy.stores.config.guess import inherited, literals
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.stores.logins import Logins
 from mcpproxy.stores.secrets import Secrets
+from mcpproxy.upstream.known_secrets import KnownSecrets
 
 if TYPE_CHECKING:
     import httpx2
 
+    from mcpproxy.protocol.network import Network
     from mcpproxy.protocol.sdk_oauth import Challenge
     from mcpproxy.upstream.oauth.flow import LoginFlow
     from mcpproxy.upstream.oauth.vault import Vault
@@ -49,7 +50,7 @@ class Credentials:
         self._paths, self._masker, self._pages = paths, masker, pages
         self._env = (workspace or Workspace()).env
         self._secrets = secrets or Secrets(paths)
-        masker.stored_names = self._stored_names
+        self.known = KnownSecrets(self._secrets, masker)
         self._logins = Logins(paths)
         self._not_found: set[str] = set()
         self._challenges: dict[str, Challenge | None] = {}
@@ -135,6 +136,12 @@ class Credentials:
         return revoked
 
     @cached_property
+    def network(self) -> Network:
+        from mcpproxy.protocol.network import Network
+
+        return Network(self._env)
+
+    @cached_property
     def _vault(self) -> Vault:
         from mcpproxy.upstream.oauth.vault import Vault
 
@@ -142,12 +149,8 @@ class Credentials:
 
     async def _look_up(self, server: ServerConfig) -> dict[str, str | None]:
         def read() -> dict[str, str | None]:
-            found = {name: self._secrets.get(name, needed=True) for name in names}
+            found = {name: self.known.read(name, needed=True) for name in names}
             for name, value in found.items():
-                self._masker.add(name, value or "")
-                for part in enclosed(value or ""):
-                    if len(part) >= MIN_RESULT_LENGTH:
-                        self._masker.add(name, part)
                 (self._not_found.add if value is None else self._not_found.discard)(name)
             return found
 
@@ -155,12 +158,6 @@ class Credentials:
         # A limiter of its own, so that a silent keyring cannot use up the threads that other apps need.
         limiter = anyio.CapacityLimiter(1)
         return await anyio.to_thread.run_sync(read, abandon_on_cancel=True, limiter=limiter) if names else {}
-
-    def _stored_names(self) -> list[str]:
-        try:
-            return [*self._secrets.names(), *self._secrets.missing()]
-        except ConfigError:
-            return []
 
     def _missing(self, names: list[str]) -> list[str]:
         # One that nobody has looked for may have been stored by another program, and the first start will tell.

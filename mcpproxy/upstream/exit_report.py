@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-TAIL_BYTES = 32_768
+# Several times the longest secret, since only a whole one can be masked.
+TAIL_BYTES = 2**18
 TAIL_LINES = 15
 TAIL_CHARACTERS = 2000
 
@@ -16,8 +17,9 @@ class ExitReport:
     """Filled in by a transport: the cause, such as "exited with code 1", and the last of the server's stderr."""
 
     def __init__(self, on_output: Callable[[bytes], None] = lambda data: None) -> None:
-        self._on_output = on_output
         self.cause = ""
+        self.pid: int | None = None
+        self._on_output = on_output
         self._output = bytearray()
         self._cut = False
 
@@ -26,13 +28,21 @@ class ExitReport:
 
     def add_output(self, data: bytes) -> None:
         self._on_output(data)
-        self._output += data
+        self._output += data[-TAIL_BYTES - 1 :]
         if len(self._output) > TAIL_BYTES:
             del self._output[:-TAIL_BYTES]
             self._cut = True
 
     def stderr(self, mask: Callable[[str], str]) -> str:
         """The last lines. They are masked before they are cut, so that no part of a secret is left."""
-        text = mask(_ESCAPES.sub("", self._output.decode(errors="replace")))
-        lines = [line.rstrip() for line in text[len(text) // 2 if self._cut else 0 :].splitlines() if line.strip()]
+        text = mask(_as_text(self._output))
+        if self._cut:
+            # It may begin in the middle of a secret.
+            text = text[len(_as_text(self._output[: TAIL_BYTES // 2])) :]
+        lines = [line.rstrip() for line in text[-8 * TAIL_CHARACTERS :].splitlines() if line.strip()]
         return "\n".join(lines[-TAIL_LINES:])[-TAIL_CHARACTERS:]
+
+
+def _as_text(output: bytes | bytearray) -> str:
+    """Without a terminal's colours, which could stand in the middle of a secret."""
+    return _ESCAPES.sub("", output.decode(errors="replace"))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import anyio
 
 from mcpproxy.core.errors import AppUnavailable
+from mcpproxy.core.offload import offload_if_large
 from mcpproxy.core.types import Json, Tool
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.rpc import METHOD_NOT_FOUND, PeerClosed, RpcError
@@ -40,10 +40,18 @@ _ANNOTATION_TYPES: dict[str, type] = {
 }
 # The text that each item of these lists must have.
 _ITEM_KEYS = {"icons": "src", "arguments": "name"}
-Mask = Callable[[Any], Any]
+NO_TOOLS = "It listed no tools. If it should have some, check what it depends on, then run: mcpproxy index"
 
 
-async def list_tools(link: ServerLink, server: ServerConfig, old: Catalog, mask: Mask) -> Catalog:
+@dataclasses.dataclass
+class _Pages:
+    entries: list[object] = dataclasses.field(default_factory=list)
+    whole: bool = False
+    """Whether the list came to its end."""
+    ttl_ms: float | None = None
+
+
+async def list_tools(link: ServerLink, server: ServerConfig, old: Catalog) -> Catalog:
     """`old` with the server's present tools and description.
 
     If it lists nothing and fails, the old tools stay. Without any this raises, since an empty catalog in the cache
@@ -52,38 +60,45 @@ async def list_tools(link: ServerLink, server: ServerConfig, old: Catalog, mask:
     problems: list[str] = []
     declared = "tools" in link.capabilities
     seconds = server.start_timeout_seconds if declared else SHORT_SECONDS
-    entries, whole = await _entries(link, "tools/list", "tools", seconds, problems)
-    if declared and not (whole or entries or old.tools):
+    pages = await _entries(link, "tools/list", "tools", seconds, problems)
+    if declared and not (pages.whole or pages.entries or old.tools):
         raise AppUnavailable(problems[0])
-    known = {tool.name: tool for tool in old.tools}
-    tools = []
-    for entry in _usable(mask(entries), "tool", "name", problems):
-        definition = _with_valid_schema(entry)
-        same = known.get(definition["name"])
-        # An unchanged tool stays the same object, which keeps all that was derived from it.
-        tools.append(same if same and same.definition == definition else Tool(server.name, definition))
+    tools = await offload_if_large(pages.entries, _tools, server.name, pages.entries, old.tools, problems)
     info = link.hello.get("serverInfo") or wire.meta_of(link.hello).get(wire.SERVER_INFO)
     info = info if isinstance(info, dict) else {}
     return dataclasses.replace(
         old,
-        tools=tools if whole or tools else old.tools,
-        capabilities=mask(link.capabilities),
-        description=mask(_text(info.get("description")) or _text(info.get("title"))),
-        instructions=mask(_text(link.hello.get("instructions"))),
-        problems=mask(problems[:MAX_PROBLEMS]),
+        tools=tools if pages.whole or tools else old.tools,
+        capabilities=link.capabilities,
+        description=_text(info.get("description")) or _text(info.get("title")),
+        instructions=_text(link.hello.get("instructions")),
+        problems=problems[:MAX_PROBLEMS],
+        partial=declared and not pages.whole,
+        ttl_ms=pages.ttl_ms,
     )
 
 
-async def list_content(link: ServerLink, old: Catalog, mask: Mask) -> Catalog:
+def _tools(server: str, entries: list[object], old: list[Tool], problems: list[str]) -> list[Tool]:
+    known = {tool.name: tool for tool in old}
+    tools = []
+    for entry in _usable(entries, "tool", "name", problems):
+        definition = _with_valid_schema(entry)
+        same = known.get(definition["name"])
+        # An unchanged tool stays the same object, which keeps all that was derived from it.
+        tools.append(same if same and same.definition == definition else Tool(server, definition))
+    return tools
+
+
+async def list_content(link: ServerLink, old: Catalog) -> Catalog:
     """`old` with the server's present resources, templates and prompts."""
     found: dict[str, Any] = {"resources": [], "templates": [], "prompts": []}
-    problems = list(old.problems)
+    problems = [problem for problem in old.problems if problem != NO_TOOLS]
 
     async def fetch(field: str, method: str, key: str, identity: str) -> None:
-        entries, whole = await _entries(link, method, key, SHORT_SECONDS, problems)
-        usable = _usable(mask(entries), field[:-1], identity, problems)
+        pages = await _entries(link, method, key, SHORT_SECONDS, problems)
+        usable = await offload_if_large(pages.entries, _usable, pages.entries, field[:-1], identity, problems)
         named = [{"name": entry[identity], **entry} for entry in usable]
-        found[field] = named if whole or named else getattr(old, field)
+        found[field] = named if pages.whole or named else getattr(old, field)
 
     async with anyio.create_task_group() as tasks:
         if "resources" in link.capabilities:
@@ -91,15 +106,15 @@ async def list_content(link: ServerLink, old: Catalog, mask: Mask) -> Catalog:
             tasks.start_soon(fetch, "templates", "resources/templates/list", "resourceTemplates", "uriTemplate")
         if "prompts" in link.capabilities:
             tasks.start_soon(fetch, "prompts", "prompts/list", "prompts", "name")
-    return dataclasses.replace(old, **found, problems=list(dict.fromkeys(mask(problems)))[:MAX_PROBLEMS])
+    if not (old.tools or any(found.values())):
+        problems.append(NO_TOOLS)
+    return dataclasses.replace(old, **found, problems=list(dict.fromkeys(problems))[:MAX_PROBLEMS])
 
 
-async def _entries(
-    link: ServerLink, method: str, key: str, seconds: float, problems: list[str]
-) -> tuple[list[object], bool]:
-    """The entries of all pages, and whether the list came to its end."""
+async def _entries(link: ServerLink, method: str, key: str, seconds: float, problems: list[str]) -> _Pages:
     entries: list[object] = []
     cursors: set[str] = set()
+    lives: list[float] = []
     params: Json | None = None
     problem = f"did not finish in {seconds:g} seconds"
     with anyio.move_on_after(seconds):
@@ -108,7 +123,7 @@ async def _entries(
                 page = await link.request(method, params)
             except RpcError as error:
                 if error.code == METHOD_NOT_FOUND:
-                    return entries, True
+                    return _Pages(entries, whole=True)
                 if isinstance(error, PeerClosed) and not entries:
                     raise
                 problem = f"failed: {error.message[:300]}"
@@ -117,19 +132,20 @@ async def _entries(
                 problem = f"answered without a list of {key}"
                 break
             entries += page[key]
+            lives += [page["ttlMs"]] if isinstance(page.get("ttlMs"), int | float) else []
             cursor = page.get("nextCursor")
             if len(entries) > MAX_ENTRIES:
                 problem = f"passed the limit of {MAX_ENTRIES:,} entries"
                 break
             if cursor is None or cursor == "":
-                return entries, True
+                return _Pages(entries, whole=True, ttl_ms=min(lives, default=None))
             if str(cursor) in cursors or len(cursors) >= MAX_PAGES:
                 problem = f"repeats a page or passes the limit of {MAX_PAGES:,} pages"
                 break
             cursors.add(str(cursor))
             params = {"cursor": cursor}
     problems.append(f"{method} {problem}{'; what it had listed is kept' if entries else ''}.")
-    return entries[:MAX_ENTRIES], False
+    return _Pages(entries[:MAX_ENTRIES])
 
 
 def _usable(entries: list[object], kind: str, identity: str, problems: list[str]) -> list[Json]:

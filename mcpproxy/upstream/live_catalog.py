@@ -6,9 +6,14 @@ import anyio
 import anyio.to_thread
 
 from mcpproxy.core.files import stamp
+from mcpproxy.core.offload import LARGE_CHARACTERS, offload
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.services import Services
+
+# A catalog is in doubt once it is this old, and the time in its file is renewed at most this often.
+OLD_SECONDS = 24 * 3600.0
+CONFIRM_SECONDS = 60.0
 
 
 class LiveCatalog:
@@ -16,51 +21,89 @@ class LiveCatalog:
 
     def __init__(self, server: ServerConfig, services: Services) -> None:
         self._server, self._store, self._events = server, services.catalogs, services.events
+        self._client = services.connector.client
         self._catalog: Catalog | None = None
-        self._loaded = False
+        self._loaded = self._unsaved = False
         self._caching = True
-        self._stamp: object = None
+        self._stamp: tuple[int, int, int] | None = None
+        self._loading = anyio.Lock(fast_acquire=True)
 
     def get(self) -> Catalog | None:
+        """The first use reads the cache on the spot, unless `load` has done so."""
         if not self._loaded:
-            self._load()
+            self._take(*self._read())
         return self._catalog
+
+    async def load(self) -> None:
+        if not self._loaded:
+            async with self._loading:
+                if not self._loaded:
+                    await self._load(self._catalog)
 
     def is_cached(self) -> bool:
         """Whether there is a cache file. It is not read."""
         return self._file_stamp() is not None
 
-    def reload(self) -> bool:
-        """Take up a catalog that another process has cached. Returns whether there was one."""
-        if not self._loaded or self._stamp == self._file_stamp():
-            return False
-        self._load()
-        return True
+    def is_in_doubt(self) -> bool:
+        """Whether it is empty, broken off or old, so that a tool which it lacks may exist all the same."""
+        catalog = self.get()
+        age = self._store.age(self._server, self._client.capabilities) or 0
+        return catalog is not None and (catalog.is_empty() or catalog.partial or age > OLD_SECONDS)
+
+    def is_outdated(self) -> bool:
+        """Whether another process has cached a catalog since this one was read."""
+        return self._loaded and self._stamp != self._file_stamp()
+
+    def is_large(self) -> bool:
+        return (self._file_stamp() or (0, 0))[1] > LARGE_CHARACTERS
+
+    def reload_now(self) -> None:
+        self._take(*self._read())
+
+    async def reload(self) -> None:
+        await self._load(self._catalog)
+        self._events.offer_changed()
 
     def stop_caching(self) -> None:
         """For a server whose settings were replaced: its tools are no longer the ones to cache under its name."""
         self._caching = False
 
-    async def replace(self, catalog: Catalog) -> None:
-        """Take a fresh listing, and report it if it is news."""
+    async def replace(self, catalog: Catalog, *, final: bool = True) -> None:
+        """Take a fresh listing, and report it if it is news. One that is not `final` stays out of the cache."""
         old = self.get()
-        if old and old.to_json() == catalog.to_json() and self._stamp and self._stamp == self._file_stamp():
+        is_news = old is None or not old.equals(catalog)
+        is_saved = not (is_news or self._unsaved) and self._stamp is not None and self._stamp == self._file_stamp()
+        if is_saved and (self._store.age(self._server, catalog.declared) or 0) < CONFIRM_SECONDS:
             return
         if self._caching:
             # What a server has listed is kept even if it dies at this moment.
             with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(self._keep, catalog)
-        self._catalog = catalog
-        self._events.offer_changed()
+                await anyio.to_thread.run_sync(self._keep, catalog, is_saved, final)
+        if is_news:
+            self._catalog = catalog
+            self._events.offer_changed()
 
-    def _keep(self, catalog: Catalog) -> None:
-        self._events.catalog_listed(self._server.name, catalog)
-        self._store.save(self._server, catalog)
+    def _keep(self, catalog: Catalog, is_saved: bool, final: bool) -> None:
+        if is_saved:
+            self._store.confirm(self._server, catalog.declared)
+        else:
+            self._events.catalog_listed(self._server.name, catalog)
+            if final:
+                self._store.save(self._server, catalog)
+            self._unsaved = not final
         self._stamp = self._file_stamp()
 
-    def _load(self) -> None:
-        self._loaded, self._stamp = True, self._file_stamp()
-        self._catalog = self._store.load(self._server) or self._catalog
+    async def _load(self, before: Catalog | None) -> None:
+        found = await offload(self._read) if self.is_large() else self._read()
+        # What a server has listed meanwhile is the better one.
+        if self._catalog is before:
+            self._take(*found)
 
-    def _file_stamp(self) -> object:
-        return stamp(self._store.path(self._server))
+    def _read(self) -> tuple[tuple[int, int, int] | None, Catalog | None]:
+        return self._file_stamp(), self._store.load(self._server, self._client.capabilities)
+
+    def _take(self, file_stamp: tuple[int, int, int] | None, catalog: Catalog | None) -> None:
+        self._loaded, self._stamp, self._catalog = True, file_stamp, catalog or self._catalog
+
+    def _file_stamp(self) -> tuple[int, int, int] | None:
+        return stamp(self._store.path_for(self._server, self._client.capabilities))

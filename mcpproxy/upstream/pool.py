@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 
@@ -16,6 +17,7 @@ from mcpproxy.upstream.services import Services
 # Servers started only to be listed go a few at a time, but a slow one gives up its place.
 LISTING_SLOTS = max(4, os.cpu_count() or 1)
 SLOT_SECONDS = 2.0
+MISS_WAIT_SECONDS = 5.0
 
 
 class Pool:
@@ -68,8 +70,12 @@ class Pool:
         enabled = [upstream for upstream in chosen if upstream.config.enabled]
 
         async def one(upstream: Upstream) -> None:
+            # Whoever lists a known server again is looking for something, which may be a tool that comes late.
+            patient = others is None and not upstream.was_never_listed()
             if listed := self._list_soon(upstream):
                 await listed.wait()
+            if patient:
+                await upstream.wait_for_late_tools()
             if on_done:
                 on_done(upstream.config.name)
 
@@ -85,9 +91,11 @@ class Pool:
         background, since a model that has been told so would never call it.
         """
         waits: dict[Upstream, Callable[[], Coroutine[None, None, None]]] = {}
-        for upstream in upstreams:
+        for upstream in list(upstreams):
             if not upstream.config.enabled:
                 continue
+            await upstream.load_catalog()
+            upstream.relist_if_expired()
             if upstream.is_down():
                 self._waited_for.add(upstream)
                 if upstream.is_open():
@@ -107,6 +115,28 @@ class Pool:
                     for wait in waits.values():
                         tasks.start_soon(wait)
             self._waited_for.update(waits)
+
+    async def list_again_after_miss(self, upstreams: Iterable[Upstream] | None = None) -> bool:
+        """A search or a call has found nothing: list the apps whose catalogs are empty, broken off or over a day old.
+
+        Returns whether any tools changed in the while that it waits, so that it is worth looking again.
+        """
+        chosen = [upstream for upstream in upstreams or self.servers.values() if upstream.config.enabled]
+        for upstream in chosen:
+            await upstream.load_catalog()
+        before = [upstream.catalog and upstream.catalog.tools for upstream in chosen]
+        with anyio.move_on_after(math.inf if self._services.connector.client.terminal else MISS_WAIT_SECONDS):
+            async with anyio.create_task_group() as tasks:
+                for upstream in chosen:
+                    if not upstream.wants_listing_after_miss():
+                        continue
+                    if upstream.is_open():
+                        upstream.relist(announced=False)
+                        tasks.start_soon(upstream.wait_until_relisted)
+                    elif listed := self._list_soon(upstream):
+                        self._waited_for.add(upstream)
+                        tasks.start_soon(listed.wait)
+        return before != [upstream.catalog and upstream.catalog.tools for upstream in chosen]
 
     def _list_soon(self, upstream: Upstream) -> anyio.Event | None:
         if upstream not in self._listing and upstream.may_start():

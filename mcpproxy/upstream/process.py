@@ -53,9 +53,9 @@ class ProcessTransport:
                 "mcpproxy is running inside itself. Remove the server whose command is mcpproxy serve."
             )
         env = {**self.workspace.env, **server.env, MARK: owners}
-        argv, env = prepare([server.command or "", *server.args], env, cwd)
+        argv, env = await anyio.to_thread.run_sync(prepare, [server.command or "", *server.args], env, cwd)
         async with _spawn(argv, env, cwd, self.watchdog) as process, anyio.create_task_group() as tasks:
-            pipes = _Pipes(process, report)
+            pipes, report.pid = _Pipes(process, report), process.pid
             tasks.start_soon(pipes.read_stderr)
             tasks.start_soon(pipes.watch_exit)
             try:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import anyio
 
+from mcpproxy.core.masking import Masker
+from mcpproxy.core.masking.masks import MaskInInputs
 from mcpproxy.core.types import Json
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.client import CAPABILITY_OF, Caller, Client, ClientRefused
 from mcpproxy.protocol.peer import RequestId
+from mcpproxy.protocol.rpc import INVALID_PARAMS
 
 # A server applies its roots a moment after it has got them, and says nothing when it is done.
 ROOTS_SETTLE_SECONDS = 0.1
@@ -33,10 +36,20 @@ class ServerCall:
         self.questions = 0
         self.state_is_new = False
         """Whether the server was restarted since the connection last called one of its tools."""
-        self.was_asked_for_input = False
-        """Whether the server has had the request once already, and asked for input."""
+        self.has_begun = False
+        """Whether the server has taken the request already, and has asked for input or made a task of it."""
+        self.is_held = False
+        """Whether it waits on our side, as for an approval, so that nothing which the server sends is about it."""
         self._limit: anyio.CancelScope | None = None
         self._seconds = math.inf
+
+    @contextmanager
+    def at_server(self) -> Iterator[None]:
+        self.is_held = False
+        try:
+            yield
+        finally:
+            self.is_held = True
 
     def time_limit(self, seconds: float) -> anyio.CancelScope:
         self._limit, self._seconds = anyio.CancelScope(), seconds
@@ -54,12 +67,12 @@ class Relay:
     def __init__(
         self,
         client: Client,
-        mask: Callable[[Any], Any],
+        masker: Masker,
         *,
         on_list_changed: Callable[[], None],
         on_resource_updated: Callable[[Json], None],
     ) -> None:
-        self._client, self.mask = client, mask
+        self._client, self._masker = client, masker
         self._on_list_changed, self._on_resource_updated = on_list_changed, on_resource_updated
         self._calls: dict[str, ServerCall] = {}
         self._open_questions = 0
@@ -80,13 +93,13 @@ class Relay:
             del self._calls[call.token]
 
     def on_notification(self, method: str, params: Json) -> None:
-        params = self.mask(wire.without_meta(params, wire.SUBSCRIPTION_ID))
+        params = wire.without_meta(params, wire.SUBSCRIPTION_ID, wire.RELATED_TASK)
         if method == "notifications/progress":
             if call := self._calls.get(str(params.get("progressToken"))):
                 call.restart_clock()
                 call.caller.progress(params)
         elif method == "notifications/message":
-            listening = [call.caller for call in self._calls.values() if call.caller.log_level]
+            listening = [call.caller for call in self._at_server() if call.caller.log_level]
             (listening[-1] if listening else Caller(self._client)).log(params)
         elif method == "notifications/resources/updated":
             self._on_resource_updated(params)
@@ -96,10 +109,13 @@ class Relay:
             self._client.notify(method, params)
 
     async def on_request(self, request_id: RequestId | None, method: str, params: Json) -> Json:
-        """A legacy server's request. It names no call, so it goes with the latest one that isn't already asking."""
+        """A legacy server's request. It names no call, so it goes with the latest that it has and isn't asking."""
         if method == "ping":
             return {}
-        calls = list(self._calls.values())
+        calls = self._at_server()
+        if not calls and method == "roots/list" and self._client.roots is None:
+            # A server asks for roots just after its start, when the call that started it may be with a hook.
+            calls = list(self._calls.values())
         free = [call for call in calls if not call.questions] or calls
         given = anyio.Event()
         if method == "roots/list":
@@ -125,12 +141,28 @@ class Relay:
             call.questions += 1
             call.restart_clock()
         try:
-            return await caller.ask(method, self.mask(params))
+            answer = await caller.ask(method, self._for_client(method, params))
+            await self._masker.refuse_masks(answer)
+            return answer
+        except MaskInInputs as error:
+            raise ClientRefused(f"The client's answer was held back. {error.message}", INVALID_PARAMS) from error
         finally:
             self._open_questions -= 1
             for call in waiting:
                 call.questions -= 1
                 call.restart_clock()
+
+    def _at_server(self) -> list[ServerCall]:
+        return [call for call in self._calls.values() if not call.is_held]
+
+    def _for_client(self, method: str, params: Json) -> Json:
+        """A question as the client's era has it. Only the legacy one gives a URL elicitation an id."""
+        params = wire.without_meta(params, wire.RELATED_TASK)
+        if method == "elicitation/create" and params.get("mode") == "url":
+            number = params.pop("elicitationId", None)
+            if not self._client.modern:
+                params["elicitationId"] = number or os.urandom(8).hex()
+        return params
 
     async def offer_roots(self, announce: Callable[[], Awaitable[None]]) -> None:
         """A modern client gives roots only during a call. Have a server that asked before one ask again."""

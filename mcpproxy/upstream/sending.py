@@ -9,13 +9,14 @@ from typing import Any
 import anyio
 
 from mcpproxy.core.errors import OutcomeUnknown, ProxyError, UpstreamError
-from mcpproxy.core.types import Json
+from mcpproxy.core.types import Json, Tool
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.client import ClientRefused
 from mcpproxy.protocol.rpc import PeerClosed, RpcError
 from mcpproxy.protocol.server_link import ServerLink
 from mcpproxy.upstream.exit_report import ExitReport
 from mcpproxy.upstream.relay import Relay, ServerCall
+from mcpproxy.upstream.tasks import requires_task, run_as_task
 
 MAX_INPUT_ROUNDS = 50
 SIDE_REQUEST_SECONDS = 5.0
@@ -25,18 +26,26 @@ logger = logging.getLogger(__name__)
 
 
 async def converse(
-    link: ServerLink, relay: Relay, call: ServerCall, method: str, params: Json, input_schema: Json | None
+    link: ServerLink,
+    relay: Relay,
+    call: ServerCall,
+    method: str,
+    params: Json,
+    input_schema: Json | None,
+    tool: Tool | None,
 ) -> Json:
     """Send the request, and again with the client's answers for as long as a modern server asks for input."""
     meta = {**call.caller.meta, "progressToken": call.token}
     if link.modern and (call.caller.log_level or not call.caller.client.modern):
         meta[wire.LOG_LEVEL] = call.caller.log_level or "debug"
+    if requires_task(link, tool):
+        return await run_as_task(link, call, {**params, "_meta": meta})
     extra: Json = {}
     for _ in range(MAX_INPUT_ROUNDS):
         result = await link.request(method, {**params, "_meta": meta, **extra}, input_schema)
         if result.pop("resultType", None) != "input_required":
             return wire.without_meta(result, wire.SERVER_INFO)
-        answers, call.was_asked_for_input = {}, True
+        answers, call.has_begun = {}, True
         for key, question in (result.get("inputRequests") or {}).items():
             answers[key] = await relay.ask(call.caller, [call], question["method"], question.get("params") or {})
         if not answers:
@@ -70,9 +79,8 @@ def explain_failure(name: str, error: BaseException, report: ExitReport, mask: C
         message = f"{app} needs an answer from the client, and got none: {error.message}"
         return UpstreamError(mask(message), code=error.code, data=None)
     if isinstance(error, RpcError) and is_answer(error):
-        message = mask(error.message)
-        failure = UpstreamError(f"{app} answered with an error: {message}", code=error.code, data=mask(error.data))
-        failure.server_message = message
+        failure = UpstreamError(f"{app} answered with an error: {error.message}", code=error.code, data=error.data)
+        failure.server_message = error.message
         return failure
     cause = report.cause or f"broke off ({error})"
     return OutcomeUnknown(mask(f"{app} {cause} during the call. {CHECK_FIRST}"), stderr=report.stderr(mask))

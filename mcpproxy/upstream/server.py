@@ -4,28 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from typing import Any, Literal
+from contextlib import asynccontextmanager, nullcontext
+from typing import Literal
 
 import anyio
 
 from mcpproxy.core.errors import AppUnavailable, CredentialsRejected, NeedsAuthorization, ProxyError
+from mcpproxy.core.names import listed_name
 from mcpproxy.core.supervisor import Timer
 from mcpproxy.core.types import Json
 from mcpproxy.protocol.client import Caller
 from mcpproxy.protocol.rpc import NotSent
 from mcpproxy.stores.catalogs import Catalog
+from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.health import Health
 from mcpproxy.upstream.live_catalog import LiveCatalog
 from mcpproxy.upstream.relay import Relay, ServerCall
+from mcpproxy.upstream.screen import SecretScreen
 from mcpproxy.upstream.services import Services
-from mcpproxy.upstream.session import Session
+from mcpproxy.upstream.session import SHORTEST_TTL_SECONDS, Session
 
 # How long a server that was only listed stays up, so that a call which waited for that list finds it running.
 LISTED_SECONDS = 0.1
 # How long one stays up after its first call was refused, since a corrected call usually follows.
 REFUSED_SECONDS = 30.0
+TOOL_WAIT_SECONDS = 5.0
+LONGEST_MISS_PAUSE_SECONDS = 300.0
 
 AppStatus = Literal["ready", "idle", "starting", "needs_authorization", "failed", "disabled"]
 LastCheck = Callable[[], Awaitable[None]]
@@ -41,7 +46,7 @@ class Upstream:
         self._health = Health()
         self._relay = Relay(
             services.connector.client,
-            self._mask,
+            services.masker,
             on_list_changed=lambda: self.relist(announced=True),
             on_resource_updated=lambda params: services.events.resource_updated(config.name, params),
         )
@@ -52,6 +57,12 @@ class Upstream:
         self._retired = False
         self._last_used = -math.inf
         self._idle_timer: Timer | None = None
+        self._known = services.connector.credentials.known
+        self._known.expect(secret_names(config))
+        self._screen = SecretScreen(services.masker, self._known, lambda: self._config.mask_secrets)
+        self._turns = anyio.CapacityLimiter(_call_limit(config))
+        self._warm_until = -math.inf
+        self._misses, self._next_miss_listing = 0, -math.inf
 
     @property
     def config(self) -> ServerConfig:
@@ -60,6 +71,17 @@ class Upstream:
     @property
     def catalog(self) -> Catalog | None:
         return self._catalog.get()
+
+    @property
+    def pid(self) -> int | None:
+        return session.pid if (session := self._running()) else None
+
+    def uptime(self) -> float | None:
+        return session.uptime() if (session := self._running()) else None
+
+    async def load_catalog(self) -> None:
+        """Read the cache without holding the event loop, as the first use of `catalog` would."""
+        await self._catalog.load()
 
     def is_running(self) -> bool:
         """Whether it is starting or takes calls."""
@@ -110,9 +132,13 @@ class Upstream:
     @asynccontextmanager
     async def use(self, caller: Caller) -> AsyncIterator[ServerCall]:
         """Start the server if need be, and keep it from being stopped meanwhile."""
+        if self._session:
+            await self._session.wait_for_verdict()
+        self._follow_secrets()
         try:
             with self._relay.call_for(caller) as call:
-                await self._opened()
+                with call.at_server():
+                    await self._opened()
                 yield call
         finally:
             self._last_used = anyio.current_time()
@@ -134,8 +160,9 @@ class Upstream:
         await self.refuse_masks([params, call.caller.meta])
 
         async def attempt() -> Json:
-            session = await self._opened()
-            await self._relay.offer_roots(session.announce_roots)
+            with call.at_server():
+                session = await self._opened()
+                await self._relay.offer_roots(session.announce_roots)
             if last_check:
                 await last_check()
             session.require_usable()
@@ -143,12 +170,16 @@ class Upstream:
                 call.state_is_new |= self._last_called not in (None, session)
                 self._last_called = session
             schema = input_schema if self._config.url else None
-            return await session.send(call, method, params, schema, self._config.call_timeout_seconds)
+            self._known.refresh()
+            with call.at_server():
+                return await session.send(call, method, params, schema, self._config.call_timeout_seconds)
 
-        try:
-            return await attempt()
-        except NotSent:
-            return await attempt()
+        limited = method == "tools/call" and self._turns.total_tokens < math.inf
+        async with self._turns if limited else nullcontext():
+            try:
+                return await attempt()
+            except NotSent:
+                return await attempt()
 
     async def refuse_masks(self, value: object) -> None:
         """Raise InvalidInputs if a value holds one of our masks. `send` does so too, but a caller may know sooner."""
@@ -179,6 +210,24 @@ class Upstream:
         """Begin a life unless one is under way. Raises the last failure while backing off."""
         self._ensure_session()
 
+    def warm(self, seconds: float) -> None:
+        """Start it if it may start, and keep it up for this long. Infinity keeps it as a call would."""
+        self._follow_secrets()
+        if self._running() or self.may_start():
+            session = self._ensure_session()
+            if seconds == math.inf:
+                session.keep_as_if_called()
+                self._last_used = anyio.current_time()
+            else:
+                self._warm_until = max(self._warm_until, anyio.current_time() + seconds)
+            self._review()
+
+    async def stop(self) -> None:
+        """End its life now, and forget its failures. The calls in flight end with an unknown outcome."""
+        self._start_afresh()
+        if self._session:
+            await self._session.wait_until_ended()
+
     async def wait_until_started(self) -> None:
         """Return when the latest start has succeeded or failed."""
         if self._session:
@@ -198,6 +247,46 @@ class Upstream:
         if self._session:
             self._session.relist(announced=announced)
 
+    def relist_if_expired(self) -> None:
+        if session := self._open():
+            session.relist_if_expired()
+
+    def wants_listing_after_miss(self) -> bool:
+        """Whether a tool that was not found may be one that its catalog lacks. It says so ever less often."""
+        if not self._catalog.is_in_doubt():
+            self._misses = 0
+            return False
+        if anyio.current_time() < self._next_miss_listing or self.status()[0] in ("needs_authorization", "disabled"):
+            return False
+        self._misses = min(self._misses + 1, 10)
+        self._next_miss_listing = anyio.current_time() + min(2.0**self._misses, LONGEST_MISS_PAUSE_SECONDS)
+        return True
+
+    async def wait_for_tool(self, name: str) -> None:
+        """Give a running server the chance to list a tool that is called by this full name and is not listed yet."""
+        own, session = name.partition("__")[2], self._open()
+
+        def is_listed() -> bool:
+            tools = self.catalog.by_name if self.catalog else {}
+            return own in tools or any(listed_name(tool.full_name) == name for tool in tools.values())
+
+        if not session or is_listed():
+            return
+        with anyio.move_on_after(TOOL_WAIT_SECONDS):
+            while session.is_usable() and session.still_expects(own) and not is_listed():
+                await anyio.sleep(0.05)
+            if not is_listed():
+                # Not every server announces its changes.
+                if session.seconds_since_listing() > SHORTEST_TTL_SECONDS:
+                    session.relist(announced=False)
+                await session.relisting.wait_until_done()
+
+    async def wait_for_late_tools(self) -> None:
+        """Return once a server that has just started has had the time to announce the rest of its tools."""
+        if session := self._open():
+            await anyio.sleep_until(session.late_until() - LISTED_SECONDS)
+            await session.relisting.wait_until_done()
+
     def has_announced_changes(self) -> bool:
         """Whether a listing is under way that a search should wait for."""
         session = self._open()
@@ -214,11 +303,18 @@ class Upstream:
 
     def reload_catalog(self) -> bool:
         """Take up a catalog that another process has cached. A running server's own list is the better one."""
-        return not self.is_running() and self._catalog.reload()
+        if self.is_running() or not self._catalog.is_outdated():
+            return False
+        if self._catalog.is_large():
+            self._services.supervisor.start(self._catalog.reload)
+            return False
+        self._catalog.reload_now()
+        return True
 
     def reconfigure(self, config: ServerConfig) -> None:
         """Take new settings that need no restart."""
         self._config = config
+        self._turns.total_tokens = _call_limit(config)
         self._review()
 
     def retire(self) -> None:
@@ -227,8 +323,17 @@ class Upstream:
         self._catalog.stop_caching()
         self._review()
 
-    def _mask(self, value: Any) -> Any:
-        return self._services.masker.result(value) if self._config.mask_secrets else value
+    def _follow_secrets(self) -> None:
+        """A secret that was stored anew needs a new start, which waits until no call is in flight."""
+        session = self._session
+        if session and not self._relay.has_calls() and session.secrets != self._known.revisions(session.secrets):
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        if self._session:
+            self._session.step_aside()
+            self._session.stop()
+        self._health, self._warm_until = Health(), -math.inf
 
     def _running(self) -> Session | None:
         return self._session if self._session and self._session.is_usable() else None
@@ -254,7 +359,8 @@ class Upstream:
         if self._session:
             self._session.step_aside()
         before, self._predecessor = self._session or self._predecessor, None
-        self._session = Session(self._config, self._services, self._relay, self._catalog, self._health)
+        self._session = Session(self._config, self._services, self._relay, self._catalog, self._health, self._screen)
+        self._known.refresh()
         self._services.supervisor.start(self._session.run, before, self._subscribed)
         self._services.supervisor.start(self._review_once_settled)
         return self._session
@@ -281,5 +387,11 @@ class Upstream:
         if self._retired:
             return -math.inf
         if session.holds_state():
-            return math.inf if self._subscribed else self._last_used + idle
-        return max(session.settled_at() + LISTED_SECONDS, self._last_used + min(idle, REFUSED_SECONDS))
+            return math.inf if self._subscribed else max(self._last_used + idle, self._warm_until)
+        listed = max(session.settled_at() + LISTED_SECONDS, session.late_until())
+        return max(listed, self._last_used + min(idle, REFUSED_SECONDS), self._warm_until)
+
+
+def _call_limit(config: ServerConfig) -> float:
+    """The hub applies the limit of a shared server, across all windows."""
+    return math.inf if config.shared else config.max_concurrent_calls or math.inf

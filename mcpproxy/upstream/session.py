@@ -5,16 +5,20 @@ from __future__ import annotations
 import dataclasses
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import partial
 
 import anyio
 
 from mcpproxy.core.errors import AppUnavailable, CallTimeout, NeedsAuthorization, OutcomeUnknown, ProxyError
 from mcpproxy.core.supervisor import supervised
 from mcpproxy.core.types import Json
+from mcpproxy.protocol.peer import Screen
 from mcpproxy.protocol.rpc import NotSent, WriteFailed
 from mcpproxy.protocol.server_link import ServerLink
 from mcpproxy.stores.catalogs import Catalog
+from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.connect import StartTimeout
 from mcpproxy.upstream.exit_report import ExitReport
@@ -31,6 +35,12 @@ from mcpproxy.upstream.subscriptions import Subscriptions
 PREDECESSOR_SECONDS = 5.0
 # A dying process gets this long to end by itself, so that its exit code and last words are known.
 LOST_SECONDS = 1.0
+# Some servers add tools a moment after their first list. Until this long after it, a list is not final.
+LATE_SECONDS = 3.0
+# After a call has timed out, a server that says nothing for this long is taken for dead.
+PROBE_SECONDS = 5.0
+# A list that expires at once still holds for this long, and a search waits for the next only if it comes this fast.
+SHORTEST_TTL_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -39,12 +49,21 @@ class Session:
     """Owns the state of one life: starting, open for calls, settled, ended. Only its `Upstream` holds it."""
 
     def __init__(
-        self, config: ServerConfig, services: Services, relay: Relay, catalog: LiveCatalog, health: Health
+        self,
+        config: ServerConfig,
+        services: Services,
+        relay: Relay,
+        catalog: LiveCatalog,
+        health: Health,
+        screen: Screen,
     ) -> None:
         self._config, self._services, self._relay = config, services, relay
-        self._catalog, self._health = catalog, health
+        self._catalog, self._health, self._screen = catalog, health, screen
         self.relisting = Relisting()
-        self._report = ExitReport(lambda data: services.stderr.add(config.name, data))
+        self._known = services.connector.credentials.known
+        self.secrets = self._known.revisions(secret_names(config))
+        """The revisions of the secrets that it was started with."""
+        self._report = ExitReport(partial(services.stderr.add, config.name))
         self._scope = anyio.CancelScope()
         self._link: ServerLink | None = None
         self._subscriptions: Subscriptions | None = None
@@ -53,6 +72,17 @@ class Session:
         self._started_at, self._settled_at = anyio.current_time(), math.inf
         self._requests = 0
         self._holds_state = self._lost = False
+        self._expected: Collection[str] = ()
+        self._first_listed_at = self._listed_at = math.inf
+        self._listing_seconds = 0.0
+        self._probes: dict[bool, anyio.Event] = {}
+
+    @property
+    def pid(self) -> int | None:
+        return self._report.pid
+
+    def uptime(self) -> float:
+        return anyio.current_time() - self._started_at
 
     def is_usable(self) -> bool:
         """Whether it is starting or takes requests."""
@@ -70,6 +100,26 @@ class Session:
         """When all was listed, with the changes that the server announced as it started. Infinite until then."""
         return self._settled_at
 
+    def late_until(self) -> float:
+        """Until when the server may still announce the rest of its first list."""
+        announces = self._link and self._link.offers("tools", "listChanged")
+        return self._first_listed_at + LATE_SECONDS if announces else -math.inf
+
+    def still_expects(self, tool: str) -> bool:
+        """Whether the server had this tool in an earlier life, or has none yet, and may be about to list it."""
+        catalog = self._catalog.get()
+        return self._is_incomplete() and (tool in self._expected or (catalog is not None and not catalog.tools))
+
+    def seconds_since_listing(self) -> float:
+        return anyio.current_time() - self._listed_at
+
+    def relist_if_expired(self) -> None:
+        """Honour `ttlMs`. A server that announces its changes is listed too, but nobody waits for that."""
+        ttl = catalog.ttl_ms if (catalog := self._catalog.get()) else None
+        if self._link and ttl is not None and self.seconds_since_listing() > max(ttl / 1000, SHORTEST_TTL_SECONDS):
+            matters = ttl > 0 or not self._link.offers("tools", "listChanged")
+            self.relisting.request(announced=matters and self._listing_seconds < SHORTEST_TTL_SECONDS)
+
     async def wait_until_started(self) -> None:
         """Return when calls may be sent or the start has failed."""
         if not self._started.is_set():
@@ -84,8 +134,20 @@ class Session:
     async def wait_until_settled(self) -> None:
         await self._settled.wait()
 
-    def stop(self) -> None:
+    async def wait_until_ended(self) -> None:
+        await self._ended.wait()
+
+    async def wait_for_verdict(self) -> None:
+        """Return when a server whose call has timed out is known to be alive, or has been given up."""
+        if probe := self._probes.get(True):
+            await probe.wait()
+
+    def stop(self, cause: str = "was stopped") -> None:
+        self._report.cause = cause
         self._scope.cancel()
+
+    def keep_as_if_called(self) -> None:
+        self._holds_state = True
 
     def step_aside(self) -> None:
         """A newer life has begun, so the end of this one says nothing about the server's health."""
@@ -102,6 +164,7 @@ class Session:
         except ProxyError as error:
             if isinstance(error, StartTimeout):
                 self._health.was_silent()
+            await self._known.wait()
             self._fail(error)
         except Exception as error:
             logger.exception("App %s failed", self._config.name)
@@ -112,10 +175,12 @@ class Session:
                 event.set()
 
     async def _serve(self, subscribed: Iterable[str]) -> None:
+        await self._catalog.load()
         cached = self._catalog.get()
+        self._expected = cached.by_name.keys() if cached else ()
         known_legacy = self._health.dislikes_probe or (cached is not None and cached.legacy_only)
         connecting = self._services.connector.connect(
-            self._config, self._relay, self._report, self._on_closed, known_legacy=known_legacy
+            self._config, self._relay, self._report, self._on_closed, known_legacy=known_legacy, screen=self._screen
         )
         async with connecting as link, supervised() as supervisor:
             self._subscriptions = Subscriptions(link, supervisor, lambda: self.relist(announced=False))
@@ -128,6 +193,7 @@ class Session:
                 await self._list_more(link, tools_too=False)
             if self.relisting.is_due():
                 await self._list_again(link)
+            await self._await_late_tools(link)
             self._settled_at = anyio.current_time()
             self._settled.set()
             while True:
@@ -144,7 +210,31 @@ class Session:
     async def _list_tools(self, link: ServerLink) -> None:
         declared = sorted(self._services.connector.client.capabilities)
         old = dataclasses.replace(self._catalog.get() or Catalog(), declared=declared, legacy_only=link.legacy_only)
-        await self._catalog.replace(await list_tools(link, self._config, old, self._relay.mask))
+        began = anyio.current_time()
+        catalog = await list_tools(link, self._config, old)
+        self._listed_at = anyio.current_time()
+        self._first_listed_at = min(self._first_listed_at, self._listed_at)
+        self._listing_seconds = self._listed_at - began
+        await self._keep(catalog)
+
+    async def _keep(self, catalog: Catalog) -> None:
+        await self._catalog.replace(catalog, final=not (self._expected and self._is_incomplete(catalog)))
+
+    def _is_incomplete(self, catalog: Catalog | None = None) -> bool:
+        """Whether a young server lists nothing, or not yet all that it had before."""
+        catalog = catalog or self._catalog.get()
+        if catalog is None or anyio.current_time() >= self._first_listed_at + LATE_SECONDS:
+            return False
+        has_content = catalog.resources or catalog.templates or catalog.prompts
+        return not (catalog.tools or has_content) or any(name not in catalog.by_name for name in self._expected)
+
+    async def _await_late_tools(self, link: ServerLink) -> None:
+        """The last listing comes when the time is up, and is final whatever it has."""
+        while self._is_incomplete():
+            with anyio.CancelScope(deadline=self._first_listed_at + LATE_SECONDS + 0.01):
+                await self.relisting.wait_until_due()
+            with self.relisting.listing():
+                await self._list_more(link, tools_too=True)
 
     async def _list_again(self, link: ServerLink) -> None:
         await self.relisting.wait_until_due()
@@ -158,7 +248,7 @@ class Session:
                 await self._list_tools(link)
             if self.is_usable():
                 self._health.listed()
-            await self._catalog.replace(await list_content(link, self._catalog.get() or Catalog(), self._relay.mask))
+            await self._keep(await list_content(link, self._catalog.get() or Catalog()))
         except Exception as error:
             logger.debug("Listing %s failed", self._config.name, exc_info=True)
             if isinstance(self._services.connector.translate(self._config, error), NotSent):
@@ -194,25 +284,51 @@ class Session:
         assert self._link
         self._holds_state = True
         self._requests += 1
+        catalog, heard = self._catalog.get(), self._link.messages_heard
+        tool = catalog.by_name.get(params["name"]) if catalog and method == "tools/call" else None
         try:
             with call.time_limit(seconds):
-                result = await converse(self._link, self._relay, call, method, params, schema)
+                result = await converse(self._link, self._relay, call, method, params, schema, tool)
                 if self.is_usable():
                     self._health.answered()
-                masked: Json = self._relay.mask(result)
-                return masked
+                return result
+        except anyio.get_cancelled_exc_class():
+            # Most clients give up sooner than we would, and then no call would ever time out here.
+            if heard == self._link.messages_heard:
+                self._probe(seconds, urgent=False)
+            raise
         except Exception as error:
             failure = self._failure(error)
-            if call.was_asked_for_input and failure.ran == "no":
-                failure = OutcomeUnknown(f"{failure.message} It had already asked for input. {CHECK_FIRST}")
+            if call.has_begun and failure.ran == "no":
+                failure = OutcomeUnknown(f"{failure.message} It had already begun. {CHECK_FIRST}")
             raise failure from error
         finally:
             self._requests -= 1
             self._end_if_lost()
+        self._probe(min(PROBE_SECONDS, max(seconds, PROBE_SECONDS / 2)), urgent=True)
         raise CallTimeout(
             f"App '{self._config.name}' gave no answer or progress for {seconds:g} seconds "
             f"(call_timeout_seconds), and was told to cancel. {CHECK_FIRST}"
         )
+
+    def _probe(self, seconds: float, *, urgent: bool) -> None:
+        """Replace the server unless it says something in this time. New calls wait for an `urgent` probe."""
+        if self.is_usable() and urgent not in self._probes:
+            self._probes[urgent] = anyio.Event()
+            self._services.supervisor.start(self._end_if_silent, seconds, urgent)
+
+    async def _end_if_silent(self, seconds: float, urgent: bool) -> None:
+        assert self._link
+        heard = self._link.messages_heard
+        try:
+            # A ping that fails has had an answer, or has met a failure that the next call will report.
+            with anyio.move_on_after(seconds) as limit, suppress(Exception):
+                await self._link.ping()
+            if limit.cancelled_caught and heard == self._link.messages_heard and self.is_usable():
+                self._fail(AppUnavailable(f"It no longer answered, not even a ping in {seconds:g} seconds."))
+                self.stop("had stopped answering, and was stopped")
+        finally:
+            self._probes.pop(urgent).set()
 
     def _failure(self, error: Exception) -> ProxyError:
         """Our error for a failed request, and what it means for this life."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -31,8 +31,11 @@ class RemoteTransport:
     credentials: Credentials
     sse: bool
 
-    def open(self, server: ServerConfig, report: ExitReport) -> AbstractAsyncContextManager[Streams]:
+    @asynccontextmanager
+    async def open(self, server: ServerConfig, report: ExitReport) -> AsyncIterator[Streams]:
         from mcpproxy.protocol.http import connect_remote
 
         assert server.url
-        return connect_remote(server.url, server.headers, self.credentials.auth(server), sse=self.sse)
+        auth, network = self.credentials.auth(server), self.credentials.network
+        async with connect_remote(server.url, server.headers, auth, network, sse=self.sse) as streams:
+            yield streams

@@ -85,7 +85,7 @@ def test_a_forgotten_session_gets_one_new_handshake_and_each_call_runs_once(rig,
     [
         ({}, "outcome_unknown", "connection broke"),
         ({"status": 502, "body": "<html>"}, "upstream_error", "HTTP 502"),
-        ({"status": 200, "body": '{"jsonrpc"'}, "upstream_error", "parse"),
+        ({"status": 200, "body": '{"jsonrpc"'}, "upstream_error", "not valid JSON-RPC"),
         ({"status": 200, "endless": True}, "outcome_unknown", "64 MiB"),
         ({"status": 400, "body": rpc_error(-32000, "The browser session timed out")}, "upstream_error", "browser"),
         ({"status": 404, "body": rpc_error(-32602, "No such row")}, "upstream_error", "No such row"),
