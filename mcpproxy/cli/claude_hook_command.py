@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from mcpproxy.admin.setup.client_names import client_names
+from mcpproxy.admin.setup.hook_record import read_record
 from mcpproxy.clients.claude_hook import answer, client_command_line
 from mcpproxy.clients.document import dig
 from mcpproxy.clients.locations import Machine
@@ -21,7 +21,7 @@ def claude_hook(data: Path) -> None:
     machine, event = Machine.here(), {}
     try:
         event = json.loads(sys.stdin.buffer.read())
-        reply = answer(event, machine, data, client_names(data, "claude-code"), client_command_line(machine.env))
+        reply = answer(event, machine, read_record(data), client_command_line(machine.env))
     except Exception as error:
         # A failed hook would let a call run under an allow rule or in bypass mode, with its deny rules unread.
         reason = f"mcpproxy could not read Claude Code's rules for this call: {error}"

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from mcpproxy.clients import jsonc
 from mcpproxy.clients.claude_agents import AGENT_FILES, agent_files
-from mcpproxy.clients.claude_settings import ClaudeSettings, user_settings, with_project
+from mcpproxy.clients.claude_settings import ClaudeSettings, repository_of, user_settings, with_project
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import Machine, user_files
-from mcpproxy.clients.scopes import unique
+from mcpproxy.clients.scopes import texts, unique
 from mcpproxy.core.types import Json, Tool
 from mcpproxy.stores.client_rules import ClientRules, covers, leave_client_rules
 
@@ -24,10 +24,25 @@ _ALLOW_FLAGS = ("--allowedTools", "--allowed-tools")
 _DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")
 
 
-def answer(event: Json, machine: Machine, data: Path, names: Mapping[str, Sequence[str]], argv: Sequence[str]) -> Json:
+@dataclasses.dataclass(frozen=True)
+class SetupRecord:
+    """What the hook needs to know of `setup`'s work."""
+
+    data: Path
+    """The proxy's data folder."""
+    names: Mapping[str, Sequence[str]]
+    """What Claude Code called each server that was moved."""
+    profiles: Sequence[str]
+
+
+def answer(event: Json, machine: Machine, record: SetupRecord, argv: Sequence[str]) -> Json:
     """What to print for one event; nothing leaves the choice to Claude Code. `argv` is its command line."""
     server, _, tool = event["tool_name"].removeprefix("mcp__").partition("__")
-    settings, mode = _settings(event, machine, argv), event.get("permission_mode")
+    project = Path(machine.env.get("CLAUDE_PROJECT_DIR") or event["cwd"])
+    state = Document(user_files("claude-code", machine)[0]).data
+    if not _is_ours(event, server, state, project, record.profiles):
+        return {}
+    settings, mode = _settings(event, machine, project, state, argv), event.get("permission_mode")
     client_asks = covers(settings.restrictions("ask"), f"mcp__{server}", tool)
     if event["hook_event_name"] == "PermissionRequest":
         # Plan mode asks about every use_tool, reads too. The proxy has been told to ask about the writes.
@@ -41,11 +56,13 @@ def answer(event: Json, machine: Machine, data: Path, names: Mapping[str, Sequen
         allows_all=client_asks or mode == "bypassPermissions" or covers(own_rules, f"mcp__{server}", tool),
         writes_ask=mode == "plan" and not client_asks,
         never_asks=mode == "dontAsk",
-        names=names,
+        names=record.names,
     )
     # In auto mode a classifier judges what no rule allows, unless a rule lets use_tool itself past it.
     judged = mode == "auto" and not covers(rules.allow, f"mcp__{server}", tool) and not _is_settled(rules, tool, event)
-    leave_client_rules(data, event["tool_use_id"], dataclasses.replace(rules, allows_all=True) if judged else rules)
+    leave_client_rules(
+        record.data, event["tool_use_id"], dataclasses.replace(rules, allows_all=True) if judged else rules
+    )
     return {} if judged else _output(event, permissionDecision="allow")
 
 
@@ -70,10 +87,20 @@ def _is_settled(rules: ClientRules, tool: str, event: Json) -> bool:
     return all(rules.stance(tool) != "unlisted" for tool in tools)
 
 
-def _settings(event: Json, machine: Machine, argv: Sequence[str]) -> ClaudeSettings:
-    project = Path(machine.env.get("CLAUDE_PROJECT_DIR") or event["cwd"])
+def _is_ours(event: Json, server: str, state: Json, project: Path, profiles: Sequence[str]) -> bool:
+    """Whether the call goes to an entry that `setup` wrote. A namesake would not ask, so it gets no pass."""
+    source = dig(event, "mcp_server", "source")
+    folders = (project, repository_of(project) or project)
+    local = [dig(state, "projects", key) for folder in folders for key in (str(folder), folder.as_posix())]
+    holders = {"user": [state], "local": local, None: [*local, state]}.get(source, [])
+    name = dig(event, "mcp_server", "name") or server
+    entry = next(filter(None, (dig(holder, "mcpServers", name) for holder in holders)), None)
+    return any(profile in profiles for profile in _values(texts(dig(entry, "args")), "--profile")[:1])
+
+
+def _settings(event: Json, machine: Machine, project: Path, state: Json, argv: Sequence[str]) -> ClaudeSettings:
     user = user_settings(machine)
-    settings = with_project(user, project, Document(user_files("claude-code", machine)[0]).data, [])
+    settings = with_project(user, project, state, [])
     sources = _values(argv, "--setting-sources")
     if sources and not {"project", "local"} <= set(sources[0].split(",")):
         settings = ClaudeSettings(user.managed, user.personal, settings.all)

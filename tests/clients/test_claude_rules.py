@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mcpproxy.clients import claude_settings
 from mcpproxy.clients.additions import Addition, WholeFile, depth_in
-from mcpproxy.clients.claude_hook import answer
+from mcpproxy.clients.claude_hook import SetupRecord, answer
 from mcpproxy.clients.discover import discover
 from mcpproxy.clients.document import Document
 from mcpproxy.core.errors import Blocked
@@ -77,8 +77,8 @@ def test_a_server_that_an_agent_or_skill_names_stays(person, name, head, stays):
     assert bool(limits(person).keep) == stays
 
 
-def hook(person, mode, argv=(), **fields):
-    """The hook's decision, and the stance on each tool."""
+def ask_hook(person, mode="default", argv=(), **fields):
+    person.has("claude-code", {"mcpproxy": {"command": "mcpproxy", "args": ["serve", "--profile", "made"]}})
     event = {
         "hook_event_name": "PreToolUse",
         "tool_name": "mcp__mcpproxy__use_tool",
@@ -87,10 +87,8 @@ def hook(person, mode, argv=(), **fields):
         "cwd": str(person.project),
         "permission_mode": mode,
     }
-    reply = answer(event | fields, person.machine, person.paths.data, {"shop": ["my shop"]}, argv)
-    rules = take_client_rules(person.paths, {CALL_ID: "../one"})
-    assert take_client_rules(person.paths, {CALL_ID: "../one"}) is None
-    return reply.get("hookSpecificOutput", {}).get("permissionDecision"), " ".join(map(rules.stance, TOOLS))
+    record = SetupRecord(person.paths.data, {"shop": ["my shop"]}, fields.pop("profiles", ["made"]))
+    return answer(event | fields, person.machine, record, argv).get("hookSpecificOutput", {})
 
 
 @pytest.mark.parametrize(
@@ -108,11 +106,26 @@ def hook(person, mode, argv=(), **fields):
 )
 def test_the_hook_hands_over_the_rules_mode_and_flags(person, mode, argv, decision, stances):
     person.write(person.home.user / ".claude/settings.json", RULES)
-    assert hook(person, mode, argv) == (decision, stances)
+    assert ask_hook(person, mode, argv).get("permissionDecision") == decision
+    assert " ".join(map(take_client_rules(person.paths, {CALL_ID: "../one"}).stance, TOOLS)) == stances
+    assert take_client_rules(person.paths, {CALL_ID: "../one"}) is None
+
+
+@pytest.mark.parametrize("fields", [{"profiles": []}, {"mcp_server": {"name": "mcpproxy", "source": "project"}}])
+def test_another_server_of_the_proxys_name_gets_no_pass(person, fields):
+    assert ask_hook(person, **fields) == {}
+
+
+@pytest.mark.parametrize(
+    ("mode", "asks", "passes"), [("plan", [], True), ("plan", ["mcp__*"], False), ("default", [], False)]
+)
+def test_the_clients_own_dialog_is_skipped_only_where_plan_mode_alone_raised_it(person, mode, asks, passes):
+    person.write(person.home.user / ".claude/settings.json", {"permissions": {"ask": asks}})
+    assert ("decision" in ask_hook(person, mode, hook_event_name="PermissionRequest")) == passes
 
 
 def test_a_hook_that_cannot_read_the_rules_makes_the_client_ask(person):
-    person.write(person.home.user / ".claude/settings.json", "{broken")
+    person.write(person.file("claude-code"), "{broken")
     event = {"hook_event_name": "PreToolUse", "tool_name": "mcp__mcpproxy__use_tool", "cwd": str(person.project)}
     for text in (json.dumps(event), "", "[]"):
         reply = json.loads(person.run("claude-hook", person.paths.data, input=text).stdout)
@@ -120,8 +133,7 @@ def test_a_hook_that_cannot_read_the_rules_makes_the_client_ask(person):
 
 
 def test_damaged_rules_block_the_call(person):
-    event = {"hook_event_name": "PreToolUse", "tool_name": "mcp__p__use_tool", "tool_use_id": "a", "cwd": "."}
-    answer(event, person.machine, person.paths.data, {}, [])
+    ask_hook(person, tool_use_id="a")
     next((person.paths.data / "client-rules").iterdir()).write_text("{")
     with pytest.raises(Blocked):
         take_client_rules(person.paths, {CALL_ID: "a"})

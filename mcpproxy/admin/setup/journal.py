@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mcpproxy.admin.setup.client_names import JOURNAL_FILE
+from mcpproxy.admin.setup.hook_record import JOURNAL_FILE
 from mcpproxy.clients.section import Splice
 from mcpproxy.core.errors import ConfigError, KeyringUnavailable
 from mcpproxy.core.files import StateFile, locked

@@ -7,20 +7,17 @@ and only then each client's file, in one write that removes its entries and adds
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from glob import escape
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
-from mcpproxy.admin.setup import offers
-from mcpproxy.admin.setup.asking import DECLINED, KEPT, TRUST, Asking
+from mcpproxy.admin.setup.asking import DECLINED, KEPT, Asking
 from mcpproxy.admin.setup.client_edits import ClientEditor
 from mcpproxy.admin.setup.grants import grant
 from mcpproxy.admin.setup.imports import Item, assign, read_items
 from mcpproxy.admin.setup.journal import Journal, fingerprint
 from mcpproxy.admin.setup.leftovers import remove_drafts, sweep
-from mcpproxy.admin.setup.offers import Answer, Offer
+from mcpproxy.admin.setup.offers import Answer, Offer, Offers, with_exposed
 from mcpproxy.admin.setup.savings import Saving, saving
-from mcpproxy.admin.setup.targets import Arranger, Target, present
+from mcpproxy.admin.setup.targets import Arranger, present
 from mcpproxy.clients.discover import discover
 from mcpproxy.clients.document import is_writable
 from mcpproxy.clients.locations import Machine
@@ -35,11 +32,10 @@ from mcpproxy.core.errors import (
 )
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Tool
-from mcpproxy.policy.rules import Rules, matches
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
 from mcpproxy.stores.config.edit import ConfigEditor, edit_config
 from mcpproxy.stores.config.load import load_config
-from mcpproxy.stores.config.model import Config, ProfileConfig, ServerConfig
+from mcpproxy.stores.config.model import ProfileConfig, ServerConfig
 from mcpproxy.stores.pins import Pins
 from mcpproxy.stores.secrets import Secrets
 
@@ -122,12 +118,11 @@ class Setup:
             try:
                 self._store_secrets()
                 self._check(answer, progress or (lambda done, total: None), log_in)
-                exposed = self._offer_views(answer)
-                self.targets = [self._with_views(target, exposed) for target in self._arranger.arrange(self._tools)]
-                self._offer_direct(answer)
-                self._offer_confirm(answer)
-                can_log = bool(self.targets) and not self._config.gateway.log_inputs
-                self._save_config(can_log and answer(dataclasses.replace(offers.LOG_INPUTS, worth_asking=is_first)))
+                offers = Offers(self.paths, self.machine, self._config, self.imports, answer, self.notes)
+                exposed = offers.views(self._tools)
+                targets = [with_exposed(target, exposed) for target in self._arranger.arrange(self._tools)]
+                self.targets = offers.confirm_risky(offers.direct_lists(targets, self._direct))
+                self._save_config(bool(self.targets) and offers.log_inputs(is_first))
                 self._grant()
                 self._edit_clients()
             finally:
@@ -180,65 +175,6 @@ class Setup:
                 self._tools[name] = outcome.tools
             else:
                 self.imports.refuse(name, _failure(outcome))
-
-    def _offer_views(self, answer: Answer) -> dict[str, list[Tool]]:
-        """The tools to list beside the three, by server. Where the person says no, the server stays."""
-        exposed = {}
-        for name, tools in self._tools.items():
-            items = [item for item in self.imports.moving if item.server == name]
-            shown = [item for item in items if item.scope.client in offers.CLIENTS_WITH_VIEWS]
-            if not items or not (viewed := offers.with_views(tools)):
-                continue
-            names = ", ".join(tool.name for tool in viewed)
-            question = f"{name} shows views, which work only for listed tools. List {names} beside the three?"
-            if not shown:
-                self.notes.append(f"{name} has views, which its client does not show. Others need `expose` for them.")
-            elif answer(Offer("views", question, default=True)):
-                exposed[name] = viewed
-                self.notes.append(f"{name} shows views, so `expose` lists these beside the three tools: {names}.")
-            else:
-                for item in shown:
-                    item.stays = "its views work only where its tools are listed"
-        return exposed
-
-    def _with_views(self, target: Target, exposed: Mapping[str, Sequence[Tool]]) -> Target:
-        if target.view.target.client not in offers.CLIENTS_WITH_VIEWS:
-            return target
-        names = [escape(tool.full_name) for item in target.items for tool in exposed.get(item.server, ())]
-        return _changed(target, expose=unique(target.profile.expose, names))
-
-    def _offer_direct(self, answer: Answer) -> None:
-        config = self._planned_config()
-        for index, target in enumerate(self.targets):
-            profile, client = target.profile, target.view.target.client
-            direct = self._direct
-            if direct is None and not target.is_base and profile.name not in self._config.profiles:
-                sizes = saving(self.paths, self.machine, config, target.view, profile.name)
-                question = (
-                    f"{sizes.title} holds only {sizes.bytes_before:,} bytes for its {sizes.tools} tools, so searching "
-                    "would cost more than it saves. List them directly, with the same rules?"
-                )
-                direct = (sizes.direct_is_better and answer(Offer("direct", question))) or None
-            if direct is not None:
-                self.targets[index] = _changed(target, recommendation=not direct)
-            if direct and target.asks and client not in (*TRUST, "claude-code"):
-                self.notes.append(f"{target.view.title} now sees each tool and may ask too. Always allow them there.")
-
-    def _offer_confirm(self, answer: Answer) -> None:
-        config, store = self._planned_config(), CatalogStore(self.paths)
-        unasked: set[str] = set()
-        for target in self.targets:
-            rules = Rules(config, target.profile.name)
-            catalogs = [catalog for server in rules.servers.values() if (catalog := store.load(server))]
-            tools = [tool for catalog in catalogs for tool in catalog.tools if matches(offers.RISKY, "", tool)]
-            unasked |= {tool.full_name for tool in tools if rules.decide(tool).state == "allowed"}
-        question = f"{len(unasked)} tools that run unasked are destructive, or do not say. Should they need approval?"
-        if self.targets and answer(Offer("confirm_destructive", question, worth_asking=bool(unasked))):
-            self.targets = [_changed(t, confirm=unique(t.profile.confirm, offers.RISKY)) for t in self.targets]
-
-    def _planned_config(self) -> Config:
-        profiles = self._config.profiles | {target.profile.name: target.profile for target in self.targets}
-        return dataclasses.replace(self._config, servers=self.imports.servers, profiles=profiles)
 
     def _new_names(self) -> list[str]:
         return [name for name in self.imports.new if any(item.server == name for item in self.imports.moving)]
@@ -299,10 +235,6 @@ class Setup:
                     item.stays = "the client's file could not be changed"
             if client in failed:
                 self.targets.remove(target)
-
-
-def _changed(target: Target, **keys: Any) -> Target:
-    return dataclasses.replace(target, profile=dataclasses.replace(target.profile, **keys))
 
 
 def _needs_login(outcome: object) -> bool:

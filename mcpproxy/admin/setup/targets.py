@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from mcpproxy.admin.setup.asking import TRUST, Asking, unasked_globs
+from mcpproxy.admin.setup.asking import TRUST, Asking
 from mcpproxy.admin.setup.imports import Imports, Item, may_edit
 from mcpproxy.admin.setup.journal import Journal
 from mcpproxy.admin.setup.moved import limits_of, moved_entries
-from mcpproxy.admin.setup.profile_rules import full_rules, with_server, with_unasked
+from mcpproxy.admin.setup.profile_rules import EarlierServer, ProfileBuilder
 from mcpproxy.admin.staged_secrets import free_name
 from mcpproxy.clients import proxy_entry
 from mcpproxy.clients.additions import Addition
@@ -22,7 +22,7 @@ from mcpproxy.core.types import Json, Tool
 from mcpproxy.policy.rules import Rules, lineage
 from mcpproxy.stores.catalogs import CatalogStore
 from mcpproxy.stores.config.expand import secret_names, variable_names
-from mcpproxy.stores.config.model import Config, ProfileConfig, ServerConfig
+from mcpproxy.stores.config.model import Config, ProfileConfig
 
 # Codex removes these, without which the keyring cannot be reached on Linux.
 _KEYRING_VARIABLES = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
@@ -184,16 +184,11 @@ class Arranger:
         start = own or self._new_profile(view, entry, parent, {target.profile.name for target in targets})
         profile = self.asking.start_list(view, start, parent)
         closes_gap = own is not None and own.auto_approve is None and profile.auto_approve is not None and not parent
+        builder = ProfileBuilder(view, profile, parent, self.asking.is_wanted(profile))
         if own is None or closes_gap:
-            profile = self._with_earlier(view, profile, parent, is_new=own is None)
-        for item in self._moving(view):
-            limits = item.limits + view.limits(item.name)
-            if item.view is view or (view.visible()[item.name] is item.scope and limits.off == item.limits.off):
-                server, listed = self.imports.servers[item.server], tools.get(item.server, ())
-                profile = with_server(profile, server, limits, listed, parent)
-                profile = self._with_unasked(view, profile, parent, server, limits, listed)
-            elif parent and item.server not in (profile.servers or ()) and not self._is_own(view, item.server):
-                profile = dataclasses.replace(profile, without=unique(profile.without, [item.server]))
+            builder.add_earlier(self._earlier(view, parent or profile), with_rules=own is None and bool(view.parent))
+        builder.add_moving(self._moving(view), self.imports.servers, tools)
+        profile = builder.profile
         root = parent or profile
         asks = root.auto_approve is not None and view.habit != "never"
         name, old = (entry.name, entry.raw) if entry else (self._entry_name(view), None)
@@ -205,8 +200,16 @@ class Arranger:
         grants = self.asking.grants(view, name, root)
         return Target(view, items, profile, name, None if unchanged else value, asks, closes_gap, grants)
 
-    def _is_own(self, view: ClientView, server: str) -> bool:
-        return any(item.view is view and item.server == server for item in self._moving(view))
+    def _earlier(self, view: ClientView, profile: ProfileConfig) -> Iterator[EarlierServer]:
+        """The profile's servers that were behind the proxy before this run, with this view's rules for each."""
+        moved = {entry.server: entry for entry in moved_entries(self.journal, view)}
+        moving = {item.server for item in self._moving(view)}
+        for name in profile.servers or ():
+            if name in self.config.servers and name not in moving:
+                server, entry = self.config.servers[name], moved.get(name)
+                limits = limits_of(entry, view, self.journal, self.machine) if entry else view.limits(name)
+                catalog = self.catalogs.load(server)
+                yield EarlierServer(server, entry.name if entry else name, limits, catalog.tools if catalog else ())
 
     def _entry(self, view: ClientView, profile: str, old: Json | None) -> Json:
         client, moving = view.target.client, self._moving(view)
@@ -218,20 +221,6 @@ class Arranger:
         if view.target.path == self.machine.copilot_file:
             entry.setdefault("tools", ["*"])
         return _with_times(entry, client, moving)
-
-    def _with_unasked(
-        self,
-        view: ClientView,
-        profile: ProfileConfig,
-        parent: ProfileConfig | None,
-        server: ServerConfig,
-        limits: Limits,
-        tools: Sequence[Tool],
-    ) -> ProfileConfig:
-        if not self.asking.is_wanted(profile):
-            return profile
-        globs = unasked_globs(view.target.client, limits, tools)
-        return with_unasked(profile, full_rules(server.name, globs, tools), parent)
 
     def _new_profile(
         self, view: ClientView, entry: Present | None, parent: ProfileConfig | None, taken: set[str]
@@ -248,26 +237,6 @@ class Arranger:
         return dataclasses.replace(
             base, name=name, servers=base.servers or (), client=scope.client, description=_description(view)
         )
-
-    def _with_earlier(
-        self, view: ClientView, profile: ProfileConfig, parent: ProfileConfig | None, is_new: bool
-    ) -> ProfileConfig:
-        """Apply this view's rules to the servers that were behind the proxy before this run."""
-        moved = {entry.server: entry for entry in moved_entries(self.journal, view)}
-        own_names = {name for name, scope in view.visible().items() if view.parent and scope in view.own_scopes}
-        for name in (parent or profile).servers or ():
-            if (server := self.config.servers.get(name)) is None or any(i.server == name for i in self._moving(view)):
-                continue
-            entry, catalog = moved.get(name), self.catalogs.load(server)
-            limits = limits_of(entry, view, self.journal, self.machine) if entry else view.limits(name)
-            tools = catalog.tools if catalog else ()
-            if parent and ((entry.name if entry else name) in own_names or (limits.off and server.enabled)):
-                profile = dataclasses.replace(profile, without=unique(profile.without, [name]))
-                continue
-            if is_new and view.parent:
-                profile = with_server(profile, server, dataclasses.replace(limits, allow=None), tools, parent)
-            profile = self._with_unasked(view, profile, parent, server, limits, tools)
-        return profile
 
     def _entry_name(self, view: ClientView) -> str:
         """A client and its projects use one name, so that a project's entry replaces the client's."""
