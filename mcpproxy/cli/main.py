@@ -42,6 +42,7 @@ COMMANDS = {
     "models": "model_commands:models",
     "eval": "eval_command:evaluate",
     "completion": "completion:completion",
+    "claude-hook": "claude_hook_command:claude_hook",
 }
 
 
