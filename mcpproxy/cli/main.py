@@ -25,6 +25,7 @@ COMMANDS = {
     "search": "gateway_commands:search",
     "call": "gateway_commands:call",
     "index": "gateway_commands:index",
+    "forget": "forget_command:forget",
     "rules": "rule_commands:rules",
     "profile": "rule_commands:profile",
     "approve": "approval_commands:approve",

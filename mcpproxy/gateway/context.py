@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -37,12 +38,16 @@ class Context:
     masker: Masker
     session: str = field(default_factory=lambda: os.urandom(4).hex())
     """Tells this connection's events from those of others."""
+    observers: list[Callable[[Event], None]] = field(default_factory=list)
+    """Each is given the events that are logged, and must not block."""
 
     def record(self, event: Event) -> None:
         if self.settings.config.gateway.log_activity:
             profile = self.settings.options.profile
             origin = Origin(session=self.session, client=self.client.name, profile=profile, cwd=self._folder)
             self.activity.record(event, origin)
+            for observe in self.observers:
+                observe(event)
 
     @cached_property
     def _folder(self) -> str:

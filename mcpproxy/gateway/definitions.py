@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mcpproxy.core.types import Json, compact
+from mcpproxy.gateway.gist_text import Gist, app_list
 from mcpproxy.policy.rules import Rules
 
 # Clients cut a description at 2,048 characters.
@@ -27,7 +28,7 @@ USE_TOOL: Json = {
             "name": {"type": "string", "description": "As in app__tool"},
             "inputs": _OBJECT,
             "pick": {"type": "string"},
-            "query_id": {"type": "string"},
+            "query_id": {"type": "string", "description": "Of the search; ranking learns from it"},
             "calls": {
                 "type": "array",
                 "items": {
@@ -59,13 +60,14 @@ LIST_APPS: Json = {
 }
 
 
-def gateway_tools(rules: Rules) -> list[Json]:
+def gateway_tools(rules: Rules, apps: str = "") -> list[Json]:
+    """`apps` is the list of a connection's apps with their gists. Without it, the config alone gives one."""
     select = {
         "name": "select_tools",
         "description": (
-            f"Find tools in the user's apps: {_app_names(rules)}. Search here before you say that something can't be "
-            "done. Write each task in English, as a short action, one for each step. Returns the tools that fit, with "
-            "their input schemas, for use_tool."
+            f"Find tools in the user's apps: {apps or _app_names(rules)}. Search here before you say that something "
+            "can't be done. Write each task in English, as a short action, one for each step. Returns the tools that "
+            "fit, with their input schemas, for use_tool."
         ),
         "inputSchema": {
             "type": "object",
@@ -82,14 +84,10 @@ def gateway_tools(rules: Rules) -> list[Json]:
     return [select, USE_TOOL, LIST_APPS]
 
 
-def listing_size(rules: Rules) -> int:
-    return len(compact(gateway_tools(rules)).encode())
+def listing_size(rules: Rules, apps: str = "") -> int:
+    return len(compact(gateway_tools(rules, apps)).encode())
 
 
 def _app_names(rules: Rules) -> str:
-    names = [name for name, server in rules.servers.items() if server.enabled]
-    text = ", ".join(names)
-    if len(text) > APP_NAMES_CHARACTERS:
-        text = text[:APP_NAMES_CHARACTERS].rpartition(", ")[0]
-        text += f" and {len(names) - text.count(', ') - 1} more"
-    return text or "none yet (list_apps says why)"
+    gists = {name: Gist(server.description or "") for name, server in rules.servers.items() if server.enabled}
+    return app_list(gists, APP_NAMES_CHARACTERS) or "none yet (list_apps says why)"
