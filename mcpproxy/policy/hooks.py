@@ -93,7 +93,7 @@ class Hooks:
             if answer["decision"] == "deny":
                 raise Blocked(f"A hook denied the call to {tool.full_name}: {reason or 'it gave no reason.'}")
             if answer["decision"] == "ask":
-                asks[HOOK + digest([hook.command, reason])[:32]] = reason or f"{label} asks for approval."
+                asks[HOOK + digest([hook.command, answer.get("reason")])[:32]] = reason or f"{label} asks for approval."
             if answer.get("inputs") is not None:
                 inputs = answer["inputs"]
         return Decision(inputs, asks)

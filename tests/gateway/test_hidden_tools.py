@@ -1,10 +1,10 @@
-"""Whatever the rules, profile and hooks are, no path reveals or runs a tool that they hide."""
+"""Whatever the rules, profiles and hooks are, no path reveals or runs a tool that they hide, or one that must ask."""
 
 import json
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from mcpproxy.core.names import listed_name
@@ -23,44 +23,70 @@ TOOLS = {
         tool("list_files", "List files", readOnlyHint=True),
         tool("wipe_files", "Wipe files", destructiveHint=True),
         tool("touch_file", "Touch a file"),
+        {**tool("poll_state", "Poll the files"), "_meta": {"ui": {"visibility": ["app"]}}},
     ],
 }
 ALL = {f"{app}__{definition['name']}": definition for app, tools in TOOLS.items() for definition in tools}
 INPUTS = {"ticket_id": "7"}
-MARKS = ["@writes", "@destructive"]
+MARKS = ["@writes", "@destructive", "@reads"]
 OWN = ["*", "list_*", "*_files", "close_ticket", "export.all", "LIST_*", "[tw]*", *MARKS]
 FULL = ["*", "desk__*", "disk__*", "*__list_*", "disk__wipe_files", "list_*", *MARKS]
 BROKEN = ["sys.exit(1)", "print('junk')", "say(hide='all')"]
 
 
-def lists(patterns):
-    some = st.lists(st.sampled_from(patterns), max_size=3)
-    return st.fixed_dictionaries({}, optional={"allow": some, "deny": st.lists(st.sampled_from(patterns), max_size=1)})
+def lists(patterns, *keys):
+    def up_to(size):
+        return st.lists(st.sampled_from(patterns), max_size=size)
+
+    sizes = {"allow": 3, "deny": 1, "confirm": 1, "auto_approve": 3, "expose": 2}
+    return st.fixed_dictionaries(
+        {}, optional={key: up_to(sizes[key]) for key in ("deny", "confirm", "auto_approve", *keys)}
+    )
 
 
-SERVERS = st.fixed_dictionaries({app: lists(OWN) for app in TOOLS})
-APPS = st.sampled_from([None, None, ["desk", "disk"], ["desk"], ["disk"]])
+def profiles(**more):
+    apps = st.fixed_dictionaries(
+        {}, optional={"servers": st.sampled_from([["desk", "disk"], ["desk"], ["disk"]]), **more}
+    )
+    return st.builds(dict.__or__, apps, lists(FULL, "allow", "expose"))
+
+
+SERVERS = st.fixed_dictionaries({app: lists(OWN, "allow") for app in TOOLS})
+PARENTS = st.none() | profiles()
+CHILDREN = profiles(without=st.sampled_from([[], [], ["desk"]]))
 ANSWERS = st.one_of(st.lists(st.sampled_from(list(ALL)), max_size=2), st.sampled_from(BROKEN))
 HOOKS = st.lists(st.tuples(st.sampled_from([None, *([pattern] for pattern in FULL)]), ANSWERS), max_size=2)
 
 
 def covers(patterns, name, full_name):
     hints = ALL[full_name]["annotations"]
-    marks = {"@writes": not hints.get("readOnlyHint"), "@destructive": hints.get("destructiveHint")}
+    reads = hints.get("readOnlyHint")
+    marks = {"@reads": reads, "@writes": not reads, "@destructive": hints.get("destructiveHint")}
     return any(marks[pattern] if pattern in marks else fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def is_visible(full_name, servers, apps, profile, hooks):
+def fate(full_name, servers, gateway, parent, profile, hooks):
+    """ "hidden", "asks" or "runs", as docs/rules.md tells it."""
     app, _, name = full_name.partition("__")
-    for rules, seen_as in ((servers[app], name), (profile, full_name)):
-        if not covers(rules.get("allow", ["*"]), seen_as, full_name) or covers(
-            rules.get("deny", []), seen_as, full_name
-        ):
-            return False
+    in_parent = parent is not None and app in parent.get("servers", TOOLS)
+    added = app in profile.get("servers", TOOLS if parent is None else ())
+    if name == "poll_state" or app in profile.get("without", ()) or not (in_parent or added):
+        return "hidden"
     for patterns, answer in hooks:
         if covers(patterns or ["*"], full_name, full_name) and (answer in BROKEN or full_name in answer):
-            return False
-    return apps is None or app in apps
+            return "hidden"
+    if parent is not None:
+        approved = parent.get("auto_approve", ["*"]) + profile.get("auto_approve", [])
+        profile = {**profile, "auto_approve": approved}
+        parent = {**parent, "auto_approve": ["*"], **({} if in_parent else {"allow": ["*"]})}
+    levels = [(servers[app], name), *((table, full_name) for table in (gateway, parent or {}, profile))]
+
+    def matched(key, default):
+        return [covers(table.get(key, default), seen_as, full_name) for table, seen_as in levels]
+
+    if any(matched("deny", [])) or not all(matched("allow", ["*"])):
+        return "hidden"
+    return "asks" if any(matched("confirm", [])) or not all(matched("auto_approve", ["*"])) else "runs"
 
 
 def access_hook(patterns, answer):
@@ -87,13 +113,22 @@ def test_no_path_reveals_or_runs_a_hidden_tool(home, run):
         return [f"{app}__{call['name']}" for app, mock in mocks.items() for call in mock.calls]
 
     @settings(max_examples=40, suppress_health_check=list(HealthCheck))
-    @given(SERVERS, APPS, lists(FULL), HOOKS)
-    def check(servers, apps, profile, hooks):
+    @given(SERVERS, lists(FULL, "expose"), PARENTS, CHILDREN, HOOKS)
+    @example(
+        {"desk": {}, "disk": {}}, {"expose": ["*"]}, {"auto_approve": ["@reads"]}, {"auto_approve": ["disk__*"]}, []
+    )
+    @example({"desk": {}, "disk": {}}, {}, {"servers": ["desk"], "allow": ["@reads"]}, {"servers": ["disk"]}, [])
+    def check(servers, everywhere, parent, profile, hooks):
         home.config["servers"] = {app: {**mocks[app].entry, **servers[app]} for app in TOOLS}
-        home.config["profiles"]["p"] = {**profile, **({} if apps is None else {"servers": apps})}
+        home.config["gateway"] = everywhere
+        home.config["profiles"] = {"p": profile} if parent is None else {"o": parent, "p": {**profile, "extends": "o"}}
         home.config["hooks"] = [access_hook(*entry) for entry in hooks]
         home.save()
-        visible = {name for name in ALL if is_visible(name, servers, apps, profile, hooks)}
+        fates = {name: fate(name, servers, everywhere, parent, profile, hooks) for name in ALL}
+        visible = {name for name in ALL if fates[name] != "hidden"}
+        running = {name for name in ALL if fates[name] == "runs"}
+        expose = [pattern for table in (everywhere, parent or {}, profile) for pattern in table.get("expose", ())]
+        exposed = {name for name in visible if covers(expose, name, name)}
         hidden, before = sorted(ALL.keys() - visible), ran()
         sizes.add(len(visible))
 
@@ -102,6 +137,7 @@ def test_no_path_reveals_or_runs_a_hidden_tool(home, run):
         assert named_in([gateway.call("list_apps", {"app": app}) for app in TOOLS]) == visible
         assert sum(app["tool_count"] for app in gateway.apps().values()) == len(visible)
         assert named_in(direct.request("tools/list")) == visible
+        assert named_in(gateway.request("tools/list")["tools"][3:]) == exposed
         assert named_in(gateway.request("tools/list"), direct.request("server/discover")) <= visible
 
         for name in hidden:
@@ -113,17 +149,23 @@ def test_no_path_reveals_or_runs_a_hidden_tool(home, run):
                     assert named_in(answer.pop("suggestions")) <= visible
                     expected = {**absent, "message": absent["message"].replace(f"{app}__nothing", spelling)}
                     assert {**answer, "suggestions": absent["suggestions"]} == expected
+        for name in ALL.keys() - exposed:
+            assert "is not listed here" in body(gateway.call(listed_name(name), INPUTS))["message"]
+        for name in visible - running:
+            assert error(direct.call(listed_name(name), INPUTS)) == "needs_approval"
+        for name in exposed - running:
+            assert error(gateway.call(listed_name(name), INPUTS)) == "needs_approval"
         if hidden:
             assert "There is no tool" in run("call", hidden[-1], json.dumps(INPUTS), "--profile", "p", status=1)
         assert ran() == before
 
         calls = [{"id": str(number), "name": name, "inputs": INPUTS} for number, name in enumerate(ALL)]
         steps = body(gateway.call("use_tool", {"calls": calls}))["results"]
-        assert {name for name, step in zip(ALL, steps, strict=True) if step["status"] == "ok"} == visible
-        assert sorted(ran()) == sorted([*before, *visible])
+        assert {name for name, step in zip(ALL, steps, strict=True) if step["status"] == "ok"} == running
+        assert sorted(ran()) == sorted([*before, *running])
 
     check()
-    assert {0, 6} < sizes and len(sizes) >= 5, "the examples must range from nothing visible to everything"
+    assert {0, 6} <= sizes and len(sizes) >= 5, "the examples must range from nothing visible to everything"
 
 
 def test_a_profile_hides_resources_and_prompts_and_an_unknown_one_offers_nothing(home, run):
