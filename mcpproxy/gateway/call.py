@@ -85,6 +85,7 @@ class CallPath:
     async def _steps(self, upstream: Upstream, name: str, inputs: object, request: ToolRequest) -> Json:
         """The order of the checks. The server starts first, so that they see the tool as it is, not as cached."""
         async with upstream.use(request.caller) as server_call:
+            await upstream.wait_for_tool(name)
             tool = await self._visible_tool(upstream, name, request.caller)
             checked = await self._check_inputs(upstream, tool, inputs)
             call = await self._clearance(upstream, tool, checked, request)
@@ -98,10 +99,12 @@ class CallPath:
         return result
 
     async def _find_server(self, name: str, caller: Caller) -> tuple[Upstream, Tool | None]:
-        """The server to start, and the tool unless only a start can tell. A hidden or unknown name starts nothing."""
-        visibility = self._context.visibility
-        for upstream in self._servers_named_in(name):
-            catalog = upstream.catalog
+        """The server to start, and the tool unless only a start can tell.
+
+        A hidden name is treated as an unknown one: either starts a server only if its catalog is in doubt.
+        """
+        visibility, named = self._context.visibility, self._servers_named_in(name)
+        for upstream in named:
             if tool := (await visibility.of(upstream)).find(name, caller.from_view):
                 return upstream, tool
             if upstream.is_running():
@@ -109,8 +112,12 @@ class CallPath:
                 with anyio.move_on_after(CATALOG_WAIT_SECONDS):
                     await upstream.wait_until_relisted()
                 return upstream, None
-            if catalog is None or not caller.client.capabilities.keys() <= set(catalog.declared):
+            if (catalog := upstream.catalog) is None or not caller.client.capabilities.keys() <= set(catalog.declared):
                 return upstream, None
+        if named and await self._context.pool.list_again_after_miss(named):
+            for upstream in named:
+                if tool := (await visibility.of(upstream)).find(name, caller.from_view):
+                    return upstream, tool
         raise (await visibility.all()).unknown(name)
 
     def _servers_named_in(self, name: str) -> list[Upstream]:

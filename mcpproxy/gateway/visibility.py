@@ -66,7 +66,7 @@ class VisibleTools:
             close = [by_spelling[key] for key in difflib.get_close_matches(wanted, _alike(wanted, by_spelling), 3)]
         return UnknownTool(
             f"There is no tool '{name[:200]}': it never existed or is gone. Use the full name that select_tools or "
-            "list_apps gives.",
+            "list_apps gives. If its app has just gained it, the user can run `mcpproxy index`.",
             suggestions=close[:MAX_SUGGESTIONS],
         )
 
@@ -89,11 +89,11 @@ class Visibility:
 
     async def of(self, upstream: Upstream) -> VisibleTools:
         """One server's tools. Unless there is an access hook, no other server's catalog is read."""
-        await self._ask_hooks([upstream])
+        await self._prepare([upstream])
         return self._view(upstream)
 
     async def each(self) -> dict[str, VisibleTools]:
-        await self._ask_hooks(list(self._pool.servers.values()))
+        await self._prepare(list(self._pool.servers.values()))
         return {name: self._view(upstream) for name, upstream in self._pool.servers.items()}
 
     async def all(self) -> VisibleTools:
@@ -137,9 +137,12 @@ class Visibility:
             self._views[name] = basis, view
         return self._views[name][1]
 
-    async def _ask_hooks(self, upstreams: list[Upstream]) -> None:
+    async def _prepare(self, upstreams: list[Upstream]) -> None:
+        """Do the slow parts, which `_view` then finds done: reading the catalogs, and asking the access hooks."""
+        everything = self._pool.servers.values
+        for upstream in list(everything()) if self._settings.hooks.has_access else upstreams:
+            await upstream.load_catalog()
         if self._settings.hooks.has_access:
-            everything = self._pool.servers.values
             await self._access.update(
                 lambda: [tool for upstream in upstreams for tool in self._allowed(upstream)],
                 lambda: [tool for upstream in everything() for tool in self._allowed(upstream)],

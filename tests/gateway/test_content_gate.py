@@ -137,7 +137,7 @@ def test_an_access_hook_is_asked_again_only_about_new_tools(home, session):
     code = f"open({str(journal)!r}, 'a').write('.'); say(hide=['app__late'])"
 
     async def change(client, server, kind, seen):
-        await server.peer.notify(f"notifications/{kind}/list_changed", None)
+        await server.peer.notify(f"notifications/{kind}/list_changed")
         with anyio.fail_after(60):
             while not await seen():
                 await anyio.sleep(0.02)
