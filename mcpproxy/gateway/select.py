@@ -9,16 +9,20 @@ from collections.abc import Callable
 
 import anyio.to_thread
 
+from mcpproxy.clients.context_size import held_directly
 from mcpproxy.core.types import Json, Tool, compact
 from mcpproxy.gateway.apps import NO_APPS
 from mcpproxy.gateway.context import Context
-from mcpproxy.gateway.definitions import listing_size
+from mcpproxy.gateway.gists import AppGists
 from mcpproxy.gateway.replies import SelectReply
 from mcpproxy.gateway.select_fit import fit_results
 from mcpproxy.gateway.select_guidance import Guidance
+from mcpproxy.gateway.select_learning import Learner
 from mcpproxy.gateway.select_reply import check_request
-from mcpproxy.search.messages import Searchable, SearchRequest, TaskAnswer
+from mcpproxy.search.messages import Searchable, SearchAnswer, SearchRequest, TaskAnswer
 from mcpproxy.search.searcher import Progress, Searcher
+from mcpproxy.stores.activity.events import Event
+from mcpproxy.stores.lessons import LessonStore
 
 MAX_APPS_NAMED = 8
 _STATES = {
@@ -34,7 +38,10 @@ class Selector:
 
     def __init__(self, context: Context, searcher: Searcher) -> None:
         self._context, self._searcher = context, searcher
-        self._guidance = Guidance(context)
+        self._guidance, self._learner = Guidance(context), Learner(LessonStore(context.paths))
+        self._direct: tuple[Searchable | None, int] = None, 0
+        self.gists = AppGists(context)
+        context.observers.append(self._observe)
         self.on_found: Callable[[list[Tool]], None] = lambda tools: None
         """For the runtime to set. As a reply goes out, it gets the first tool of each task that has a good match."""
 
@@ -44,12 +51,12 @@ class Selector:
         tasks, limit = check_request(arguments)
         only = context.app(arguments["app"]) if arguments.get("app") else None
         await context.await_catalogs(only)
-        visible = await context.visibility.all()
-        searchable = self._guidance.searchable(visible)
-        answer = await self._searcher.search(
-            searchable, SearchRequest(tasks, limit, only.config.name if only else None)
-        )
-        self._searcher.release_after(context.settings.config.gateway.release_models_seconds)
+        request = SearchRequest(tasks, limit, only.config.name if only else None, self._learns)
+        searchable, answer = await self._search(request)
+        if any(map(self._missed, answer.results)) and await context.pool.list_again_after_miss(
+            [only] if only else None
+        ):
+            searchable, answer = await self._search(request)
 
         instructions = self._guidance.instructions(searchable, answer.results)
         reserved = len(compact(instructions).encode(errors="replace"))
@@ -63,6 +70,8 @@ class Selector:
                 for found, listed in zip(result.tools, entry["tools"], strict=True):
                     listed["scores"] = found.scores
         reply = SelectReply(query_id=f"q_{os.urandom(4).hex()}", ranking=answer.ranking, results=results)
+        if request.learn:
+            self._learner.searched(reply["query_id"], answer.results, searchable.by_name)
         if instructions:
             reply["instructions"] = instructions
         if note := " ".join(filter(None, [answer.note, *self._notes_on_state(missing)])):
@@ -76,8 +85,8 @@ class Selector:
                 "match": [result.match for result in answer.results],
                 "ms": round((time.perf_counter() - started) * 1000, 1),
                 "reply_bytes": len(compact(reply).encode()),
-                "catalog_bytes": visible.size,
-                "listed_bytes": listing_size(context.settings.rules),
+                "catalog_bytes": await self._direct_bytes(searchable),
+                "listed_bytes": self.gists.size(),
             }
         )
         self.on_found([searchable.by_name[r.tools[0].name] for r in answer.results if r.match == "good" and r.tools])
@@ -85,6 +94,37 @@ class Selector:
 
     async def embed_all(self, progress: Progress | None = None) -> None:
         await self._searcher.embed_all(self._guidance.searchable(await self._context.visibility.all()), progress)
+
+    @property
+    def _learns(self) -> bool:
+        gateway = self._context.settings.config.gateway
+        return gateway.learn and gateway.log_activity
+
+    async def _search(self, request: SearchRequest) -> tuple[Searchable, SearchAnswer]:
+        await self._learner.settled()
+        searchable = self._guidance.searchable(await self._context.visibility.all())
+        answer = await self._searcher.search(searchable, request)
+        self._searcher.release_after(self._context.settings.config.gateway.release_models_seconds)
+        return searchable, answer
+
+    async def _direct_bytes(self, searchable: Searchable) -> int:
+        """What this client would hold in its context if it were connected to the servers themselves."""
+        if self._direct[0] is not searchable:
+            client, env = self._context.client.name, self._context.workspace.env
+            instructions = {app: said[-1] for app, said in searchable.about.items()}
+            size = await anyio.to_thread.run_sync(held_directly, client, searchable.tools, instructions, env)
+            self._direct = searchable, size
+        return self._direct[1]
+
+    def _missed(self, result: TaskAnswer) -> bool:
+        """Nothing fits well, or the task is a full name that its app is not known to have."""
+        app, separator, _ = result.task.strip().partition("__")
+        by_name = bool(separator) and app in self._context.pool.servers and len(result.task.split()) == 1
+        return result.match != "good" or (by_name and not result.only_names)
+
+    def _observe(self, event: Event) -> None:
+        if event["kind"] == "call" and event["outcome"] == "ok" and event["query_id"] and self._learns:
+            self._learner.succeeded(event["query_id"], event["tool"])
 
     def _notes_on_state(self, missing: dict[str, str]) -> list[str | None]:
         settings = self._context.settings

@@ -18,6 +18,7 @@ _ADVICE = {
     "weak": "These may not fit: read them first, or reword the task as an action and its object.",
     "none": "No tool fits. Reword the task, see list_apps, or tell the user that no connected app does this.",
 }
+_NEW_TOOLS = "If an app has just gained a tool, the user can run `mcpproxy index`."
 _OMITTED = "For an omitted schema, search for that tool's exact name."
 
 
@@ -110,7 +111,7 @@ def _outline(answer: TaskAnswer, row: list[_Entry]) -> TaskReply:
     if answer.more:
         outline["more"] = answer.more
     if answer.match != "good":
-        outline["note"] = _ADVICE[answer.match]
+        outline["note"] = f"{_ADVICE[answer.match]} {_NEW_TOOLS}"
     return outline
 
 

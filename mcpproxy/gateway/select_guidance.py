@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.visibility import VisibleTools
 from mcpproxy.search.messages import Searchable, TaskAnswer
@@ -26,7 +28,7 @@ class Guidance:
         servers = self._context.pool.servers
         basis = visible, [(upstream.config.description, upstream.catalog) for upstream in servers.values()]
         if basis != self._basis:
-            about = {name: said_of(self._context, upstream) for name, upstream in servers.items()}
+            about = {name: said_of(self._context, upstream, visible.names) for name, upstream in servers.items()}
             self._searchable, self._basis = Searchable(visible.tools, about), basis
         return self._searchable
 
@@ -45,9 +47,12 @@ class Guidance:
         return found
 
 
-def said_of(context: Context, upstream: Upstream) -> list[str]:
-    """The user's description of an app, its own, and its instructions less what names a hidden tool."""
-    own = upstream.catalog.description if upstream.catalog else ""
+def said_of(context: Context, upstream: Upstream, visible: Container[str]) -> list[str]:
+    """The user's description of an app, its own, and its instructions, less what names a tool outside `visible`."""
+    catalog = upstream.catalog
+    own = catalog.description if catalog else ""
+    if catalog and own and any(tool.name in own for tool in catalog.tools if tool.full_name not in visible):
+        own = ""
     return [upstream.config.description or "", own, context.visibility.instructions(upstream)]
 
 

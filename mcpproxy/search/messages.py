@@ -76,6 +76,10 @@ class TaskAnswer:
     """The top tool, even when none is listed."""
     trimmed: bool = False
     """No limit was given, so the reply should be as small as is useful."""
+    only_names: bool = False
+    """The task is nothing but tools' names."""
+    vector: str = ""
+    """When learning, the task's vector in the form in which a lesson keeps it."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""What the model is told of each app before any search: in the handshake, and in the description of select_tools."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from mcpproxy.core.types import compact
+from mcpproxy.gateway.context import Context
+from mcpproxy.gateway.definitions import gateway_tools, listing_size
+from mcpproxy.gateway.gist_text import Gist, app_list, gist
+from mcpproxy.gateway.select_guidance import said_of
+from mcpproxy.policy.rules import Rules
+from mcpproxy.stores.catalogs import Catalog
+
+HANDSHAKE = "The user's apps are behind this server. Find their tools with select_tools; run them with use_tool."
+# The three tools and the handshake together, for up to five apps, and what each further app adds.
+BUDGET_BYTES, FEW_APPS, FURTHER_APP_BYTES = 3450, 5, 150
+# Clients cut a description, and a server's instructions, at 2,048 characters.
+MAX_CHARS = 2040
+_APPS = " Apps: "
+
+
+class AppGists:
+    """One connection's gists. They stay as they are until its rules change, as a changed list costs a client its cache.
+
+    The one exception is an app that is listed for the first time, and turns out to have something to say.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._rules: object = None
+        self._gists: dict[str, Gist] = {}
+        self._unlisted: set[str] = set()
+        self._lists: dict[int, str] = {}
+        self._rooms = 0, 0
+
+    def handshake(self) -> str:
+        self._follow()
+        return _handshake(self._list(self._rooms[1]))
+
+    def apps(self) -> str:
+        """The list for the description of select_tools."""
+        self._follow()
+        return self._list(self._rooms[0])
+
+    def size(self) -> int:
+        """The bytes that the client holds before any search."""
+        return listing_size(self._context.settings.rules, self.apps()) + len(self.handshake().encode())
+
+    def _list(self, room: int) -> str:
+        if room not in self._lists:
+            self._lists[room] = app_list(self._gists, room)
+        return self._lists[room]
+
+    def _follow(self) -> None:
+        rules, servers = self._context.settings.rules, self._context.pool.servers
+        if rules is not self._rules:
+            names = [name for name, upstream in servers.items() if upstream.config.enabled]
+            self._rules, self._gists, self._lists = rules, {name: self._gist(name) for name in names}, {}
+            self._unlisted = {name for name in names if servers[name].catalog is None}
+            self._rooms = _rooms(rules, len(names))
+        for name in [name for name in self._unlisted if name in servers and servers[name].catalog]:
+            self._unlisted.remove(name)
+            if (found := self._gist(name)).weight > 1:
+                self._gists[name], self._lists = found, {}
+
+    def _gist(self, name: str) -> Gist:
+        context, upstream = self._context, self._context.pool.servers[name]
+        if context.settings.hooks.has_access:
+            # The handshake cannot wait for a hook, so what it would hide is not known.
+            return gist(name, upstream.config.description or "", "", "", [])
+        # A changed tool may be held from the model, name and all.
+        tools = upstream.catalog.tools if upstream.catalog and not upstream.config.hold_changed_tools else []
+        allowed = [tool for tool in tools if context.settings.rules.allows(tool)]
+        described, own, instructions = said_of(context, upstream, {tool.full_name for tool in allowed})
+        return gist(name, described, own, instructions, [tool.name for tool in allowed])
+
+
+def standing_bytes(rules: Rules, catalogs: Mapping[str, Catalog]) -> int:
+    """What `AppGists.size` will be for a client with these rules and cached catalogs, but for any hidden lines."""
+    gists = {}
+    for name, server in rules.servers.items():
+        if server.enabled:
+            catalog = catalogs.get(name) or Catalog()
+            names = [tool.name for tool in catalog.tools if rules.allows(tool)]
+            gists[name] = gist(name, server.description or "", catalog.description, catalog.instructions, names)
+    in_tool, in_handshake = (app_list(gists, room) for room in _rooms(rules, len(gists)))
+    return listing_size(rules, in_tool) + len(_handshake(in_handshake).encode())
+
+
+def _handshake(apps: str) -> str:
+    return f"{HANDSHAKE}{_APPS}{apps}" if apps else HANDSHAKE
+
+
+def _rooms(rules: Rules, apps: int) -> tuple[int, int]:
+    """The bytes that the list of apps may take in the description and in the handshake."""
+    bare = gateway_tools(rules, apps="-")
+    budget = BUDGET_BYTES + FURTHER_APP_BYTES * max(0, apps - FEW_APPS)
+    half = (budget - len(compact(bare).encode()) - len(HANDSHAKE + _APPS)) // 2
+    return min(half, MAX_CHARS - len(bare[0]["description"])), min(half, MAX_CHARS - len(HANDSHAKE + _APPS))
