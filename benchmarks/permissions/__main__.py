@@ -1,4 +1,4 @@
-"""python -m benchmarks.permissions PATH_TO_CLAUDE [WORD]: run every case, or those with WORD in their name."""
+"""python -m benchmarks.permissions PATH_TO_CLAUDE [CASE...]: run every case, or those named."""
 
 import os
 import sys
@@ -6,13 +6,13 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.permissions.cases import CASES
+from benchmarks.permissions.cases import BY_NAME, CASES
 from benchmarks.permissions.compare import faults, run
 
 
-def main(claude, word=""):
+def main(claude, *names):
     failed = 0
-    for case in (case for case in CASES if word in case.name):
+    for case in [BY_NAME[name] for name in names] or CASES:
         if case.bypasses and hasattr(os, "geteuid") and os.geteuid() == 0:
             print(f"{case.name}: skipped, since Claude Code does not skip permissions for root")
             continue

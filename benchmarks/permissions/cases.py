@@ -79,6 +79,7 @@ CASES = [
     Case("acceptEdits", flags=mode("acceptEdits")),
     Case("dontAsk", flags=mode("dontAsk")),
     Case("plan", flags=mode("plan"), files=settings(useAutoModeDuringPlan=False)),
+    Case("plan, headless", flags=mode("plan"), files=settings(useAutoModeDuringPlan=False), attended=False),
     Case("auto", flags=mode("auto")),
     Case("bypass", flags=SKIP),
     Case("bypass, headless", flags=SKIP, attended=False),
@@ -109,3 +110,4 @@ CASES = [
     Case("hooks off", files=settings(disableAllHooks=True)),
     Case("hooks off, bypass", flags=SKIP, files=settings(disableAllHooks=True), plan_says="will also ask with"),
 ]
+BY_NAME = {case.name: case for case in CASES}

@@ -204,7 +204,7 @@ def _show(report: Report) -> None:
             output.echo(f"  {_short(note)}")
         output.echo()
     if report.savings:
-        output.echo("Bytes about tools in the model's context:", bold=True)
+        output.echo("\nBytes about tools in the model's context:", bold=True)
         rows = [
             (_short(s.title), s.tools, s.asking, f"{s.bytes_before:,}", f"{s.bytes_after:,}") for s in report.savings
         ]

@@ -21,7 +21,9 @@ def claude_grants(entry_name: str, machine: Machine, data: Path, hooks: bool) ->
     prefix = f"mcp__{client_spelling(entry_name)}__"
     tools = _SEARCHES if hooks else (*_SEARCHES, "use_tool")
     allowed = [Addition(("permissions", "allow"), prefix + tool) for tool in tools]
-    words = [*proxy_entry.launcher(), HOOK_COMMAND, str(data)]
+    program, *module = proxy_entry.launcher()
+    # A hook runs in the project's folder, from which Python must not import.
+    words = [program, *(["-P", *module] if module else []), HOOK_COMMAND, str(data)]
     run: Json = {"command": shlex.join(words)}
     if machine.platform == "win32":
         # Windows has no one shell whose quoting could be relied on.

@@ -37,6 +37,9 @@ class SetupRecord:
 
 def answer(event: Json, machine: Machine, record: SetupRecord, argv: Sequence[str]) -> Json:
     """What to print for one event; nothing leaves the choice to Claude Code. `argv` is its command line."""
+    # Other editors load Claude Code's hooks too, and run them for their own tools.
+    if not str(event.get("tool_name")).startswith("mcp__"):
+        return {}
     server, _, tool = event["tool_name"].removeprefix("mcp__").partition("__")
     project = Path(machine.env.get("CLAUDE_PROJECT_DIR") or event["cwd"])
     state = Document(user_files("claude-code", machine)[0]).data

@@ -111,8 +111,10 @@ def test_the_hook_hands_over_the_rules_mode_and_flags(person, mode, argv, decisi
     assert take_client_rules(person.paths, {CALL_ID: "../one"}) is None
 
 
-@pytest.mark.parametrize("fields", [{"profiles": []}, {"mcp_server": {"name": "mcpproxy", "source": "project"}}])
-def test_another_server_of_the_proxys_name_gets_no_pass(person, fields):
+@pytest.mark.parametrize(
+    "fields", [{"profiles": []}, {"tool_name": None}, {"mcp_server": {"name": "mcpproxy", "source": "project"}}]
+)
+def test_a_call_that_does_not_go_to_our_entry_gets_no_pass(person, fields):
     assert ask_hook(person, **fields) == {}
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from tests.support.scripted_model import scripted_model, tool_results
 
 DEADLINE = 170
+# Claude Code raises its prompt while a PermissionRequest hook runs, and withdraws it when the hook has answered.
+PATIENCE = 8
 
 
 @dataclass
@@ -55,17 +57,25 @@ def _converse(process, session, attended):
         process.stdin.write(json.dumps(message).encode() + b"\n")
         process.stdin.flush()
 
+    def reply(message):
+        request = message["request"]
+        if request["subtype"] == "can_use_tool":
+            answer = {"behavior": "allow", "updatedInput": request["input"]}
+        else:
+            answer = {"action": "accept", "content": {}} if attended else {"action": "cancel"}
+        if attended:
+            session.questions.append(len(session.results))
+        response = {"subtype": "success", "request_id": message["request_id"], "response": answer}
+        send({"type": "control_response", "response": response})
+
+    waiting = {}
     send({"type": "user", "message": {"role": "user", "content": "Go."}})
     for message in map(json.loads, process.stdout):
         if message["type"] == "result":
             return
-        if message["type"] == "control_request":
-            request = message["request"]
-            if request["subtype"] == "can_use_tool":
-                answer = {"behavior": "allow", "updatedInput": request["input"]}
-            else:
-                answer = {"action": "accept", "content": {}} if attended else {"action": "cancel"}
-            if attended:
-                session.questions.append(len(session.results))
-            response = {"subtype": "success", "request_id": message["request_id"], "response": answer}
-            send({"type": "control_response", "response": response})
+        if message["type"] == "control_cancel_request" and message["request_id"] in waiting:
+            waiting.pop(message["request_id"]).cancel()
+        elif message["type"] == "control_request":
+            slow = message["request"].get("tool_name") == "mcp__mcpproxy__use_tool"
+            waiting[message["request_id"]] = threading.Timer(PATIENCE if slow else 0, reply, [message])
+            waiting[message["request_id"]].start()

@@ -73,13 +73,13 @@ def outcome_report(setup: Setup) -> Report:
     savings = setup.savings()
     notes = [f"Moved {count} server{'s' * (count != 1)}."] if count else []
     notes += [*setup.notes, *_about_savings(savings)]
-    titles = " and ".join(unique(CLIENTS[target.view.target.client] for target in setup.targets))
+    titles = _listed(unique(CLIENTS[target.view.target.client] for target in setup.targets))
     return Report(sections, [*notes, f"Restart {titles}. To go back: mcpproxy setup --undo"], savings)
 
 
 def undo_plan_report(undo: Undo) -> Report:
     sections = [
-        ReportSection(path, rows=[Row("put back", ", ".join(names) or "what it had")])
+        ReportSection(path, rows=[Row("put back", ", ".join(names) or "what it had before")])
         for path, names in undo.files().items()
     ]
     notes = []
@@ -95,7 +95,7 @@ def undo_plan_report(undo: Undo) -> Report:
 
 
 def undone_report(undone: Undone) -> Report:
-    titles = " and ".join(unique(CLIENTS[change.client] for change in undone.restored))
+    titles = _listed(unique(CLIENTS[change.client] for change in undone.restored))
     return Report(notes=[*undone.notes, *([f"The entries are back. Restart {titles}."] if titles else [])])
 
 
@@ -118,8 +118,12 @@ def _move(setup: Setup, item: Item, merged: bool) -> Row:
 def _what_asks(setup: Setup, target: Target) -> Iterator[str]:
     view, client = target.view, target.view.target.client
     title = CLIENTS[client]
-    if target.profile.extends and any(t.view is view.parent and not t.is_base for t in setup.targets):
-        return
+    if target.profile.extends:
+        lists = {"Without": target.profile.without, "Denies": target.profile.deny}
+        lists |= {"Confirms": target.profile.confirm, "Also runs unasked": target.profile.auto_approve or ()}
+        yield from (f"{words}: {', '.join(rules)}" for words, rules in lists.items() if rules)
+        if any(other.view is view.parent and not other.is_base for other in setup.targets):
+            return
     if target.closes_gap:
         yield f"Until now the proxy did not ask for {title}, so allowing use_tool let every tool run."
     if view.habit == "never":
@@ -171,8 +175,12 @@ def _about_savings(savings: Sequence[Saving]) -> Iterator[str]:
         yield "Where a client loads definitions only as it needs them, BEFORE is less than shown."
     if any(not saving.direct for saving in savings):
         yield "Each search adds its reply to AFTER."
-    if small := [saving for saving in savings if saving.direct_is_better]:
+    if small := [saving.title for saving in savings if saving.direct_is_better]:
         yield (
-            f"With so few tools, a direct list serves {' and '.join(saving.title for saving in small)} better than "
+            f"With so few tools, a direct list serves {_listed(small)} better than "
             "searching, and keeps the rules and the keyring. To switch: mcpproxy setup --direct"
         )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
