@@ -18,6 +18,9 @@ from mcpproxy.gateway.select import Selector
 from mcpproxy.gateway.settings import Options, Settings
 from mcpproxy.gateway.use import ToolUse
 from mcpproxy.gateway.visibility import Visibility
+from mcpproxy.gateway.warming import warm_apps
+from mcpproxy.hub.hub_searcher import HubSearcher
+from mcpproxy.hub.window import Window
 from mcpproxy.pages.open_pages import Pages
 from mcpproxy.protocol.client import Client
 from mcpproxy.search.searcher import SharedModels
@@ -91,7 +94,10 @@ class Connection:
         self._pages = Pages()
         credentials = Credentials(runtime.paths, runtime.masker, self._pages, workspace, runtime.secrets)
         local = ProcessTransport(workspace, runtime.watchdog)
-        connector = Connector(client, credentials, local, runtime.choose_transport)
+        self._window = window = Window(runtime.paths, supervisor, runtime.secrets)
+        connector = Connector(
+            client, credentials, local, lambda server: runtime.choose_transport(server) or window.transport(server)
+        )
         catalogs = CatalogStore(runtime.paths, workspace)
         self.pool = Pool(Services(supervisor, connector, catalogs, runtime.masker, self, runtime.stderr))
         self.settings = Settings(runtime.config, options, workspace, on_change=self._follow_config)
@@ -99,8 +105,12 @@ class Connection:
         self.context = Context(
             client, workspace, self.settings, self.pool, visibility, runtime.activity, runtime.paths, runtime.masker
         )
-        self._searcher = runtime.models.searcher()
+        window.context = self.context
+        self._searcher = HubSearcher(
+            window.link, runtime.paths, runtime.models, enabled=window.uses_hub, starts_hub=not client.terminal
+        )
         self.selector = Selector(self.context, self._searcher)
+        self.selector.on_found = lambda first_hits: warm_apps(self.context, first_hits)
         self.content = Content(self.context)
         consent = Consent(runtime.approvals, self._pages, workspace)
         self.tools = ToolUse(self.context, CallPath(self.context, consent, self.content))
@@ -112,10 +122,12 @@ class Connection:
     def watch(self) -> None:
         """List what has no catalog, then follow the config and what other processes cache or accept."""
         self._watching = True
+        self._window.be_listed()
         self.supervisor.later(0, self.pool.list_uncached)
         self.supervisor.repeat(WATCH_SECONDS, self._look_for_changes)
 
     def close(self) -> None:
+        self._window.close()
         self._searcher.close()
         self._pages.close()
 
@@ -140,4 +152,5 @@ class Connection:
         self.pool.follow(self.settings.rules.servers)
         if self._watching:
             self.pool.list_uncached()
+        self._window.follow_config()
         self.offer_changed()

@@ -1,0 +1,217 @@
+"""What runs in all windows, and starting, stopping and sharing an app. Each function blocks."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import TypedDict
+
+import anyio
+import psutil
+
+from mcpproxy.core.errors import ConfigError, ProxyError
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Json
+from mcpproxy.hub import sharing
+from mcpproxy.hub.build import build_id
+from mcpproxy.hub.survey import Response, ask_each, records, survey
+from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.config.model import ServerConfig
+
+# A server gets about two seconds to end, and the rest is for a busy machine.
+STOP_SECONDS = 8.0
+
+
+class HubRow(TypedDict):
+    """The hub's own process, without its servers."""
+
+    pid: int
+    memory_bytes: int | None
+    uptime_seconds: float
+    answers: bool
+
+
+class WindowRow(HubRow):
+    """One open proxy, without its servers."""
+
+    client: str
+    profile: str | None
+    cwd: str
+
+
+class ServerRow(TypedDict):
+    """One copy of a server that runs, starts or has failed. Its memory includes its descendants'."""
+
+    name: str
+    pid: int | None
+    shared: bool
+    status: str
+    detail: str
+    windows: list[int]
+    memory_bytes: int | None
+    uptime_seconds: float | None
+
+
+class Suggestion(TypedDict):
+    """An app that may be better shared."""
+
+    name: str
+    message: str
+
+
+class Status(TypedDict):
+    """What `mcpproxy status --json` prints. After an upgrade, windows of the earlier build keep their own hub."""
+
+    hub: HubRow | None
+    other_hubs: list[HubRow]
+    windows: list[WindowRow]
+    servers: list[ServerRow]
+    suggestions: list[Suggestion]
+
+
+def status(paths: Paths) -> Status:
+    """It starts nothing, and keeps no hub from leaving."""
+    found = anyio.run(survey, paths)
+    rows = found.servers()
+    hubs = [_process_row(hub) for hub in sorted(found.hubs, key=lambda hub: hub.record["build"] != build_id())]
+    return {
+        "hub": hubs[0] if hubs else None,
+        "other_hubs": hubs[1:],
+        "windows": [_window_row(window) for window in found.windows],
+        "servers": [_server_row(row) for row in rows],
+        "suggestions": [{"name": name, "message": text} for name, text in sharing.suggestions(rows).items()],
+    }
+
+
+def stop(paths: Paths, app: str) -> str:
+    """Stop an app in every window. Its next call starts it again."""
+    windows, hubs = _stop_everywhere(paths, app)
+    if not _had_it(windows, "ready") and not _stopped_in_hub(hubs):
+        load_config(paths.config).server(app)
+        return f"{app} is not running."
+    return f"Stopped {app}. Its next call starts it again."
+
+
+def restart(paths: Paths, app: str) -> str:
+    """Stop an app everywhere, and start it again wherever it ran or had failed."""
+    server = _enabled(paths, app)
+    windows, hubs = _stop_everywhere(paths, app)
+    again = _had_it(windows, "ready", "failed")
+    if not again and _stopped_in_hub(hubs):
+        again = [window.record for window in windows if (window.result or {}).get("has")][-1:]
+    if not again:
+        return f"{app} is not running. Its next call starts it."
+    _start_in(again, server)
+    return f"Restarted {app}." if server.shared or len(again) == 1 else f"Restarted {app} in {len(again)} windows."
+
+
+def start(paths: Paths, app: str) -> str:
+    """Start an app in the newest window that has it. More copies of a server that is not shared could clash."""
+    server = _enabled(paths, app)
+    if any(row["name"] == app and row["status"] == "ready" for row in anyio.run(survey, paths).servers()):
+        return f"{app} is running already."
+    for window in reversed(records(paths, "window")):
+        if _start_in([window], server):
+            return f"Started {app}."
+    raise ProxyError(f"No open window has {app}, and a server runs only for a window. Open your client first.")
+
+
+def set_shared(paths: Paths, app: str, shared: bool) -> str:
+    """Open windows follow the change by themselves, once their calls in flight are done."""
+    from mcpproxy.stores.config.edit import edit_config
+
+    with edit_config(paths.config) as editor:
+        server = editor.config.server(app)
+        if server.shared == shared:
+            return f"{app} is shared already." if shared else f"{app} is not shared."
+        if shared and not editor.config.gateway.hub:
+            raise ConfigError(f"A shared server runs in the hub. Remove `hub = false` from {paths.config} first.")
+        editor.set("servers", app, "shared", shared or None)
+    if not shared:
+        return f"{app} is no longer shared. Each window starts its own copy at its next call."
+    return (
+        f"{app} is shared: one copy serves all windows from its next call on. It gets its own `env`, "
+        "and no window's variables or roots."
+    )
+
+
+def _enabled(paths: Paths, app: str) -> ServerConfig:
+    server = load_config(paths.config).server(app)
+    if not server.enabled:
+        raise ConfigError(f"{app} is disabled. Turn it on with: mcpproxy enable {app}")
+    return server
+
+
+def _stop_everywhere(paths: Paths, app: str) -> tuple[list[Response], list[Response]]:
+    """Windows let go first, so that none takes the end of a shared server for a crash."""
+    windows, hubs = (_ask(records(paths, kind), "stop", app, STOP_SECONDS) for kind in ("window", "hub"))
+    still_there = {record["key"] for kind in ("window", "hub") for record in records(paths, kind)}
+    if silent := [
+        each.record["pid"] for each in windows + hubs if not each.result and each.record["key"] in still_there
+    ]:
+        raise ProxyError(
+            f"mcpproxy's process {', '.join(map(str, silent))} does not answer, and may still run {app}. "
+            "Everywhere else it is stopped."
+        )
+    return windows, hubs
+
+
+def _start_in(windows: list[Json], server: ServerConfig) -> bool:
+    """Returns whether any of them has the app. Raises the first failure."""
+    responses = _ask(windows, "start", server.name, server.start_timeout_seconds + STOP_SECONDS)
+    for response in responses:
+        if not response.result:
+            raise response.error or ProxyError(f"The window of process {response.record['pid']} does not answer.")
+    return any((response.result or {})["has"] for response in responses)
+
+
+def _ask(whom: list[Json], method: str, app: str, seconds: float) -> list[Response]:
+    return anyio.run(ask_each, whom, method, {"name": app}, seconds)
+
+
+def _had_it(windows: list[Response], *states: str) -> list[Json]:
+    return [window.record for window in windows if (window.result or {}).get("was") in states]
+
+
+def _stopped_in_hub(hubs: list[Response]) -> bool:
+    return any((hub.result or {}).get("stopped") for hub in hubs)
+
+
+def _process_row(response: Response) -> HubRow:
+    record = response.record
+    return {
+        "pid": record["pid"],
+        "memory_bytes": _memory(record["pid"], descendants=False),
+        "uptime_seconds": round(time.time() - record["started"], 1),
+        "answers": response.result is not None,
+    }
+
+
+def _window_row(window: Response) -> WindowRow:
+    record = window.record
+    return {**_process_row(window), "client": record["client"], "profile": record["profile"], "cwd": record["cwd"]}
+
+
+def _server_row(row: Json) -> ServerRow:
+    return {
+        "name": row["name"],
+        "pid": row["pid"],
+        "shared": row["shared"],
+        "status": row["status"],
+        "detail": row["detail"],
+        "windows": row["windows"],
+        "memory_bytes": row["pid"] and _memory(row["pid"], descendants=True),
+        "uptime_seconds": row["uptime_seconds"] and round(row["uptime_seconds"], 1),
+    }
+
+
+def _memory(pid: int, *, descendants: bool) -> int | None:
+    """Resident memory. Pages that processes have in common count for each of them."""
+    total = None
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        total = root.memory_info().rss
+        for child in root.children(recursive=True) if descendants else []:
+            with suppress(psutil.Error):
+                total += child.memory_info().rss
+    return total

@@ -1,0 +1,51 @@
+"""The hub's process, which windows start: `python -m mcpproxy.hub BUILD FOLDER HOME CONFIG DATA CACHE MODELS`."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+
+def main() -> None:
+    on_open = _leave_the_window()
+    gc.disable()
+    import anyio
+
+    from mcpproxy.core.paths import Paths
+    from mcpproxy.hub.build import build_id
+    from mcpproxy.hub.daemon import run_hub
+    from mcpproxy.hub.posts import Posts
+    from mcpproxy.protocol.sdk_import import defer_package_import
+
+    defer_package_import()
+    gc.freeze()
+    gc.enable()
+    build, folder, home, *places = sys.argv[1:]
+    if build != build_id():
+        sys.exit("mcpproxy has changed since the window started.")
+
+    async def run() -> None:
+        served = await run_hub(Paths(*map(Path, places)), Posts(Path(folder), home), on_open)
+        # Everything is stopped and saved. A worker thread that is still ranking must not hold up the exit.
+        os._exit(0 if served else 1)
+
+    anyio.run(run)
+
+
+def _leave_the_window() -> Callable[[], object]:
+    """Fork, so that a client which kills its proxy's whole tree spares the hub.
+
+    The parent exits with 0 when the child calls what is returned here, and with 1 if the child ends first.
+    """
+    if sys.platform != "win32":
+        waiting, opened = os.pipe()
+        if os.fork():
+            os.close(opened)
+            os._exit(0 if os.read(waiting, 1) else 1)
+        return lambda: os.write(opened, b".")
+    return lambda: None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""The hub itself: what it answers, and when it leaves."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+import anyio
+
+from mcpproxy.core import logs
+from mcpproxy.core.masking import Masker
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.supervisor import Supervisor, supervised
+from mcpproxy.core.types import Json
+from mcpproxy.hub.build import build_id
+from mcpproxy.hub.channel import Answerer, Channel
+from mcpproxy.hub.endpoint import Endpoint, Pipe
+from mcpproxy.hub.posts import Posts
+from mcpproxy.hub.search_desk import SearchDesk, Seat
+
+if TYPE_CHECKING:
+    from mcpproxy.hub.shared_servers import SharedServers
+    from mcpproxy.hub.switchboard import Attachment
+
+# A client that restarts its proxy finds the models still loaded.
+LINGER_SECONDS = 3.0
+# The window that started the hub may be slow to connect on a busy machine.
+FIRST_VISIT_SECONDS = 6.0
+REVIEW_SECONDS = 1.0
+HOLD_SECONDS = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+async def run_hub(paths: Paths, posts: Posts, on_open: Callable[[], object]) -> bool:
+    """Serve until the last window has gone. Returns False at once if this build has a hub already."""
+    post, masker = posts.post("hub", build_id()), Masker()
+    if not await post.hold(HOLD_SECONDS):
+        return False
+    with logs.attached(paths, masker.diagnostic, to_stderr=False):
+        async with supervised() as supervisor:
+            hub = Hub(posts, supervisor, masker)
+            # The post is given up before the servers stop, so that a new window need not wait for them.
+            with closing(Endpoint(post, supervisor, hub.serve)) as endpoint:
+                await endpoint.open({"build": build_id()})
+                with suppress(OSError):
+                    on_open()
+                with anyio.CancelScope() as serving:
+                    supervisor.start(_cancel_on_signal, serving)
+                    await hub.wait_until_unneeded()
+    posts.sweep()
+    return True
+
+
+class Hub:
+    """Holds the models and the shared servers of one home and build."""
+
+    def __init__(self, posts: Posts, supervisor: Supervisor, masker: Masker) -> None:
+        self._posts, self._supervisor, self._masker = posts, supervisor, masker
+        self.desk = SearchDesk(supervisor)
+        self.servers: SharedServers | None = None
+        self._visits = 0
+        self._leave_at = anyio.current_time() + FIRST_VISIT_SECONDS
+
+    def load_servers(self) -> SharedServers:
+        """The SDK and the transports are loaded for the first shared server."""
+        from mcpproxy.hub.shared_servers import SharedServers
+
+        self.servers = self.servers or SharedServers(self._posts, self._supervisor, self._masker)
+        return self.servers
+
+    async def serve(self, pipe: Pipe) -> None:
+        visit = Visit(self, Channel(pipe))
+        try:
+            await visit.channel.run(visit)
+        finally:
+            visit.end()
+
+    def count_visit(self, change: int) -> None:
+        self._visits += change
+        self._leave_at = anyio.current_time() + LINGER_SECONDS
+
+    async def wait_until_unneeded(self) -> None:
+        while self._visits or anyio.current_time() < self._leave_at:
+            await anyio.sleep(REVIEW_SECONDS)
+            if not self._visits and self._windows():
+                self._leave_at = anyio.current_time() + LINGER_SECONDS
+            if self.servers and self.servers.has_unattached():
+                self.servers.review({slot for window in self._windows() for slot in window["shares"]})
+
+    def _windows(self) -> list[Json]:
+        with suppress(OSError):
+            return [window for window in self._posts.records("window") if window["build"] == build_id()]
+        return []
+
+
+class Visit(Answerer):
+    """One connection to the hub. After `attach` it carries one shared server's messages, and nothing else."""
+
+    def __init__(self, hub: Hub, channel: Channel) -> None:
+        self._hub, self.channel = hub, channel
+        self._seat = Seat(hub.desk)
+        self._attachment: Attachment | None = None
+        self._counted = False
+
+    async def answer(self, method: str, params: Json) -> Json:
+        servers = self._hub.servers
+        if self._attachment:
+            return await self._attachment.answer(method, params)
+        # Someone who only looks, such as the dashboard, does not keep the hub from leaving.
+        if method in ("search", "attach") and not self._counted:
+            self._counted = True
+            self._hub.count_visit(1)
+        match method:
+            case "search":
+                return await self._seat.search(params)
+            case "attach":
+                servers = self._hub.load_servers()
+                self._attachment = servers.attach(params, self.channel)
+                return await servers.wait_until_open(self._attachment)
+            case "report":
+                return {"servers": servers.report() if servers else []}
+            case "stop":
+                return {"stopped": await servers.stop(params["name"]) if servers else 0}
+        return await super().answer(method, params)
+
+    def hear(self, method: str, params: Json) -> None:
+        if method == "release_after":
+            self._seat.release_after(params["seconds"])
+        elif method == "limits" and self._hub.servers:
+            self._hub.servers.set_limits(params)
+
+    def end(self) -> None:
+        self._seat.leave()
+        if self._attachment and self._hub.servers:
+            self._hub.servers.detach(self._attachment)
+        if self._counted:
+            self._hub.count_visit(-1)
+
+
+async def _cancel_on_signal(scope: anyio.CancelScope) -> None:
+    if sys.platform != "win32":
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            async for _ in signals:
+                scope.cancel()

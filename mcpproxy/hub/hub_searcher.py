@@ -1,0 +1,71 @@
+"""Ranking through the hub, and in the window itself whenever there is no hub to be had."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import logging
+from collections.abc import Callable
+
+from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.paths import Paths
+from mcpproxy.hub.channel import encode
+from mcpproxy.hub.hub_link import HubLink, HubUnavailable
+from mcpproxy.protocol.rpc import PeerClosed, RpcError
+from mcpproxy.search.messages import Searchable, SearchAnswer, SearchRequest
+from mcpproxy.search.searcher import Progress, Searcher, SharedModels
+
+logger = logging.getLogger(__name__)
+
+
+class HubSearcher:
+    """A `Searcher` that keeps numpy and the models out of its own process."""
+
+    def __init__(
+        self, link: HubLink, paths: Paths, models: SharedModels, *, enabled: Callable[[], bool], starts_hub: bool
+    ) -> None:
+        """A command passes False for `starts_hub`: it uses a running hub, but is over too soon to gain by a new one."""
+        self._link, self._models, self._enabled, self._starts_hub = link, models, enabled, starts_hub
+        self._paths = [str(path) for path in dataclasses.astuple(paths)]
+        self._local: Searcher | None = None
+        self._known: tuple[Searchable | None, str] = None, ""
+
+    async def search(self, searchable: Searchable, request: SearchRequest) -> SearchAnswer:
+        # A search changes nothing, so one that was lost with its hub goes to the next hub.
+        for _ in range(2 if self._enabled() else 0):
+            try:
+                with self._link.watching():
+                    return await self._search_in_hub(searchable, request)
+            except PeerClosed:
+                logger.debug("The hub went away during a search")
+            except InvalidRequest:
+                raise
+            except (HubUnavailable, RpcError) as error:
+                logger.debug("Ranking without the hub: %s", error)
+                break
+        return await self._here().search(searchable, request)
+
+    async def embed_all(self, searchable: Searchable, progress: Progress | None) -> None:
+        """Here, since vectors reach the hub through the cache anyway."""
+        await self._here().embed_all(searchable, progress)
+
+    def release_after(self, seconds: float) -> None:
+        self._link.notify("release_after", {"seconds": seconds})
+        self._models.release_after(seconds)
+
+    def close(self) -> None:
+        if self._local:
+            self._local.close()
+
+    def _here(self) -> Searcher:
+        self._local = self._local or self._models.searcher()
+        return self._local
+
+    async def _search_in_hub(self, searchable: Searchable, request: SearchRequest) -> SearchAnswer:
+        channel = await self._link.channel(start=self._starts_hub)
+        if self._known[0] is not searchable:
+            self._known = searchable, hashlib.sha256(encode([self._paths, searchable.to_json()])).hexdigest()
+        params = {"key": self._known[1], "paths": self._paths, "request": dataclasses.asdict(request)}
+        answer = await channel.request("search", params)
+        answer = answer or await channel.request("search", {**params, "searchable": searchable.to_json()})
+        return SearchAnswer.from_json(answer)

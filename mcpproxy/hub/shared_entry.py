@@ -1,0 +1,125 @@
+"""What makes two windows' entries the same shared server, and the directory and environment that it gets."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.launch import usual_folders
+from mcpproxy.core.types import Json, digest
+from mcpproxy.core.workspace import Workspace
+from mcpproxy.stores.catalogs import entry_directory
+from mcpproxy.stores.config.expand import expand_server
+from mcpproxy.stores.config.model import OAuthConfig, ServerConfig
+
+# These describe the user and the desktop, and so are the same in every window that has them.
+_SESSION = frozenset(
+    {"HOME", "USER", "LOGNAME", "SHELL", "LANG", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR"}
+    | {"DBUS_SESSION_BUS_ADDRESS", "APPDATA", "LOCALAPPDATA", "USERPROFILE", "USERNAME", "HOMEDRIVE", "HOMEPATH"}
+    | {"SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "PROCESSOR_ARCHITECTURE", "PROGRAMDATA"}
+    | {"PROGRAMFILES", "PROGRAMFILES(X86)", "PROGRAMW6432"}
+    | ({"TEMP", "TMP"} if os.name == "nt" else set())
+)
+_INTERPRETER = re.compile(rb"#! *\S*/env +(?:-S +)?([\w.+-]+)")
+
+
+@dataclass(frozen=True)
+class SharedEntry:
+    """All that the hub needs to start a shared server."""
+
+    server: ServerConfig
+    """With `${…}` expanded."""
+    key: str
+    """Windows whose entries have the same key use one process. Every build must compute the same one."""
+    slot: str
+    """As `key`, but it stays the same when a secret is replaced."""
+    directory: str | None
+    env: dict[str, str]
+    modern: bool
+    """Whether to offer the server the modern protocol first."""
+    secrets: dict[str, str]
+    """To be masked in the server's stderr before that is cut."""
+
+    @classmethod
+    def of(
+        cls, given: ServerConfig, resolved: ServerConfig, workspace: Workspace, modern: bool, secrets: dict[str, str]
+    ) -> SharedEntry:
+        env, directory = session_variables(workspace.env), _directory(resolved, workspace)
+        fixed = [*map(str, usual_folders(env)), *_system_folders(env)]
+        borrowed = _borrowed_folders(resolved, directory, fixed, workspace.env.get("PATH", ""))
+        env["PATH"] = os.pathsep.join(dict.fromkeys([*borrowed, *fixed]))
+        key = _identity(resolved, directory, *borrowed)
+        return cls(resolved, key, slot_of(given, workspace) or key, directory, env, modern, secrets)
+
+    def replaces(self, other: SharedEntry) -> bool:
+        """Whether it is the same entry with another secret."""
+        return self.slot == other.slot and self.secrets != other.secrets
+
+    def to_json(self) -> Json:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Json) -> SharedEntry:
+        server = data["server"]
+        return cls(**{**data, "server": ServerConfig(**{**server, "oauth": OAuthConfig(**server["oauth"])})})
+
+
+def slot_of(server: ServerConfig, workspace: Workspace) -> str | None:
+    """What an entry means in a window, without reading the keyring. None if a variable is missing."""
+    with suppress(ProxyError):
+        expanded = expand_server(server, workspace.env, lambda name: f"<{name}>")
+        return _identity(expanded, _directory(expanded, workspace))
+    return None
+
+
+def session_variables(env: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in env.items() if name.upper() in _SESSION}
+    with suppress(RuntimeError):
+        if os.name != "nt" and "HOME" not in kept:
+            kept["HOME"] = str(Path.home())
+    return kept
+
+
+def _identity(server: ServerConfig, *places: str | None) -> str:
+    return digest([server.name, server.command, server.args, server.env, server.url, server.headers, *places])[:16]
+
+
+def _directory(server: ServerConfig, workspace: Workspace) -> str | None:
+    relative = any(value.startswith(("./", "../", ".\\", "..\\")) for value in server.env.values())
+    found = entry_directory(server, workspace) or (workspace.folder if relative else None)
+    return found and os.path.realpath(found)
+
+
+def _system_folders(env: Mapping[str, str]) -> list[str]:
+    root = next((value for name, value in env.items() if name.upper() == "SYSTEMROOT"), None)
+    return [str(Path(root, "System32")), root] if root else ["/usr/sbin", "/sbin"]
+
+
+def _borrowed_folders(server: ServerConfig, directory: str | None, fixed: list[str], own_path: str) -> list[str]:
+    """The folders of the window's PATH without which the command, or its interpreter, would not be found."""
+    if not server.command or "PATH" in map(str.upper, server.env):
+        return []
+    borrowed: list[str] = []
+
+    def find(program: str) -> str | None:
+        if "/" in program or os.sep in program:
+            return str(Path(directory or "", os.path.expanduser(program)))  # noqa: PTH111
+        found = shutil.which(program, path=os.pathsep.join([*borrowed, *fixed]))
+        if not found and (found := shutil.which(program, path=own_path)):
+            # Some version managers link a new folder into the PATH of each shell.
+            borrowed.append(os.path.realpath(Path(found).parent))
+        return found
+
+    with suppress(OSError, ValueError):
+        if (program := find(server.command)) and Path(program).is_file():
+            with Path(program).open("rb") as file:
+                if script := _INTERPRETER.match(file.read(200)):
+                    find(script[1].decode())
+    return borrowed

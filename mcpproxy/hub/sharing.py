@@ -1,0 +1,62 @@
+"""When to suggest `shared = true`. It is only ever suggested, since a shared server gets no window's roots."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from mcpproxy.core.types import Json, Tool
+from mcpproxy.stores.config.model import ServerConfig
+
+_HOLDS_STATE = re.compile(
+    r"memory|playwright|puppeteer|browser|chrom|duck_?db|motherduck|sqlite|\.db\b|\.jsonl\b", re.IGNORECASE
+)
+_CLASH = re.compile(
+    r"already (in use|running|open)|in use by|\block(ed|file)?\b|EADDRINUSE|EBUSY|SQLITE_BUSY|SingletonLock"
+    r"|(another|other) (process|instance)",
+    re.IGNORECASE,
+)
+
+
+def may_hold_state(server: ServerConfig, tools: Sequence[Tool]) -> bool:
+    """A local server that names a browser or a database, or has a tool that may change something on this machine."""
+    if not server.command:
+        return False
+    words = [server.name, server.command, *server.args, *server.env, *server.env.values()]
+    return any(map(_HOLDS_STATE.search, words)) or any(
+        not tool.annotations.get("readOnlyHint") and not tool.annotations.get("openWorldHint") for tool in tools
+    )
+
+
+def sounds_like_a_clash(text: str) -> bool:
+    return _CLASH.search(text[:4000]) is not None
+
+
+def clash_advice(name: str) -> str:
+    return (
+        f"Another window runs its own copy of '{name}', which may hold a lock, a port or a file that this one needs. "
+        f"To have one copy for all windows, the user can run: mcpproxy share {name}"
+    )
+
+
+def suggestions(servers: list[Json]) -> dict[str, str]:
+    """By app, for the rows of a survey. Entries that mean different things in two windows would not be shared."""
+    copies: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+    for row in servers:
+        if not row["shared"] and row["slot"] and row["local"]:
+            copies[row["name"], row["slot"]].append(row)
+    found = {}
+    for (name, _), rows in copies.items():
+        running = [row for row in rows if row["status"] == "ready"]
+        if running and any(row["status"] == "failed" for row in rows):
+            problem = f"{name} fails in one window while another runs its own copy."
+        elif len(running) > 1 and any(row["stateful"] for row in running):
+            problem = (
+                f"{len(running)} windows each run their own copy of {name}. "
+                "If it keeps a browser, a database or a file, the copies can block or overwrite each other."
+            )
+        else:
+            continue
+        found[name] = f"{problem} For one copy, run: mcpproxy share {name}"
+    return found

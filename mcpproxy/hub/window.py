@@ -1,0 +1,189 @@
+"""One connection among the others: its way to the hub, and the post at which `status` and `stop` find it."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import math
+import os
+from functools import partial
+
+import anyio
+import anyio.to_thread
+
+from mcpproxy.core.errors import AppUnavailable
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.supervisor import Supervisor
+from mcpproxy.core.types import Json
+from mcpproxy.gateway.context import Context
+from mcpproxy.gateway.neighbours import Neighbours
+from mcpproxy.hub import sharing
+from mcpproxy.hub.build import build_id
+from mcpproxy.hub.channel import Answerer, Channel
+from mcpproxy.hub.endpoint import Endpoint, Pipe
+from mcpproxy.hub.hub_link import HubLink
+from mcpproxy.hub.posts import Posts
+from mcpproxy.hub.shared_entry import SharedEntry, slot_of
+from mcpproxy.hub.shared_transport import SharedTransport
+from mcpproxy.hub.survey import survey
+from mcpproxy.stores.config.expand import secret_names
+from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.stores.secrets import Secrets
+from mcpproxy.upstream.server import AppStatus, Upstream
+
+# A model's call waits no longer than this for what other windows have to say.
+GLANCE_SECONDS = 0.5
+COMMAND_SECONDS = 2.0
+
+logger = logging.getLogger(__name__)
+
+
+class Window(Answerer, Neighbours):
+    """A command has one too, to reach the hub and to look around, but is never listed."""
+
+    context: Context
+    """For the runtime to set, since the context in turn holds this object."""
+
+    def __init__(self, paths: Paths, supervisor: Supervisor, secrets: Secrets) -> None:
+        self._paths, self._supervisor, self._secrets = paths, supervisor, secrets
+        self.link = HubLink(paths, supervisor)
+        self._endpoint: Endpoint | None = None
+        self._listed = False
+
+    def uses_hub(self) -> bool:
+        return self.context.settings.config.gateway.hub
+
+    def transport(self, server: ServerConfig) -> SharedTransport | None:
+        if not server.shared:
+            return None
+        return SharedTransport(self.link, partial(self._entry, server), [*map(str, dataclasses.astuple(self._paths))])
+
+    def be_listed(self) -> None:
+        self._listed = True
+        self.follow_config()
+
+    def follow_config(self) -> None:
+        if self._listed:
+            self._supervisor.start(self._update_post)
+
+    def close(self) -> None:
+        if self._endpoint:
+            self._endpoint.close()
+        self._endpoint = None
+        self.link.close()
+
+    async def answer(self, method: str, params: Json) -> Json:
+        if method == "report":
+            return {"servers": [row for upstream in self.context.pool.servers.values() if (row := self._row(upstream))]}
+        if method not in ("start", "stop"):
+            return await super().answer(method, params)
+        self.context.settings.refresh()
+        upstream = self.context.pool.servers.get(params["name"])
+        if not upstream or not upstream.config.enabled:
+            return {"has": False}
+        was = "ready" if upstream.is_running() else self.context.pool.status(upstream)[0]
+        if method == "stop" or not upstream.is_running():
+            # This also clears a failure and its back-off.
+            await upstream.stop()
+        if method == "start":
+            upstream.warm(math.inf)
+            await upstream.wait_until_started()
+            if not upstream.is_open():
+                raise AppUnavailable(upstream.status()[1] or f"App '{params['name']}' did not start.")
+        return {"has": True, "was": was}
+
+    async def states(self) -> dict[str, tuple[AppStatus, str]]:
+        """A window hears only of the shared servers that it would get. A command hears of every copy."""
+        if not self.uses_hub():
+            return {}
+        terminal, ours = self.context.client.terminal, self._shares()
+        rows = await self._others() if terminal or ours else []
+        states: dict[str, tuple[AppStatus, str]] = {}
+        for name in {row["name"] for row in rows}:
+            copies = [row for row in rows if row["name"] == name and (terminal or row["slot"] in ours)]
+            running = [row for row in copies if row["status"] == "ready"]
+            failed = next((row["detail"] for row in copies if row["status"] == "failed"), None)
+            if running:
+                count = sum(len(row["windows"]) for row in running)
+                where = f"Running in {count} window{'s' * (count != 1)}."
+                detail = "Running in the hub, for all windows." if running[0]["shared"] else where
+                states[name] = "ready", detail + (f" In another window: {failed}" if failed and terminal else "")
+            elif copies and terminal:
+                states[name] = copies[0]["status"], copies[0]["detail"]
+        return states
+
+    async def advice(self, app: str, said: str | None) -> str:
+        upstream = self.context.pool.servers.get(app)
+        if not upstream or upstream.config.shared or not upstream.config.command or not self.uses_hub():
+            return ""
+        if said is not None and not sharing.sounds_like_a_clash(said):
+            return ""
+        slot = slot_of(upstream.config, self.context.workspace)
+        clashes = any((row["slot"], row["status"]) == (slot, "ready") for row in await self._others())
+        return sharing.clash_advice(app) if clashes else ""
+
+    async def _others(self) -> list[Json]:
+        seconds = COMMAND_SECONDS if self.context.client.terminal else GLANCE_SECONDS
+        return (await survey(self._paths, seconds, but=self._endpoint.record if self._endpoint else None)).servers()
+
+    def _row(self, upstream: Upstream) -> Json | None:
+        server, (status, detail) = upstream.config, upstream.status()
+        if upstream.is_running():
+            status = "ready" if upstream.is_open() else "starting"
+        elif status != "failed":
+            return None
+        return {
+            "name": server.name,
+            "pid": upstream.pid,
+            "shared": server.shared,
+            "status": status,
+            "detail": detail,
+            "uptime_seconds": upstream.uptime(),
+            "slot": slot_of(server, self.context.workspace),
+            "local": bool(server.command),
+            "stateful": sharing.may_hold_state(server, upstream.catalog.tools if upstream.catalog else []),
+        }
+
+    def _shares(self) -> dict[str, ServerConfig]:
+        """This window's shared entries, by slot."""
+        shared = [server for server in self.context.settings.rules.servers.values() if server.shared and server.enabled]
+        return {slot: server for server in shared if (slot := slot_of(server, self.context.workspace))}
+
+    async def _update_post(self) -> None:
+        """A window that cannot be listed works all the same."""
+        build = await anyio.to_thread.run_sync(build_id)
+        if not self.uses_hub():
+            self.close()
+            return
+        context, shares = self.context, self._shares()
+        limits = {slot: [server.max_concurrent_calls, server.idle_stop_seconds] for slot, server in shares.items()}
+        self.link.notify("limits", limits)
+        about = {
+            "client": context.client.name,
+            "profile": context.settings.options.profile,
+            "cwd": context.workspace.folder,
+            "build": build,
+            "shares": list(shares),
+        }
+        try:
+            if self._endpoint:
+                self._endpoint.describe(about)
+            elif (post := Posts.of(self._paths).post("window", os.urandom(6).hex())).try_hold():
+                self._endpoint = Endpoint(post, self._supervisor, self._serve)
+                await self._endpoint.open(about)
+        except OSError as error:
+            logger.warning("This window will be missing from `mcpproxy status`: %s", error)
+
+    async def _serve(self, pipe: Pipe) -> None:
+        await Channel(pipe).run(self)
+
+    async def _entry(self, given: ServerConfig, resolved: ServerConfig) -> SharedEntry:
+        upstream = self.context.pool.servers.get(given.name)
+        legacy_only = bool(upstream and upstream.catalog and upstream.catalog.legacy_only)
+
+        def describe() -> SharedEntry:
+            secrets = {name: self._secrets.get(name) or "" for name in secret_names(given)}
+            modern = self.context.client.modern and not legacy_only
+            return SharedEntry.of(given, resolved, self.context.workspace, modern, secrets)
+
+        return await anyio.to_thread.run_sync(describe, abandon_on_cancel=True)

@@ -1,0 +1,103 @@
+"""The hub's start and end, and what happens when it or its windows die, freeze or differ."""
+
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+import mcpproxy
+from tests.support.client import body, until
+from tests.support.rig import alive, failure, posix_only, start
+from tests.support.windows import new_desk, pid_of
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with new_desk(tmp_path) as desk:
+        yield desk
+
+
+def hubs_of(desk):
+    commands = ((process, process.info["cmdline"] or []) for process in psutil.process_iter(["cmdline"]))
+    return [process.pid for process, words in commands if "mcpproxy.hub" in words and str(desk.paths.config) in words]
+
+
+def finds_echo(window):
+    return window.found("echo")[0].endswith("__echo")
+
+
+@pytest.mark.parametrize("mishap", ["kill", "suspend"])
+def test_a_killed_or_frozen_hub_costs_only_the_shared_call_in_flight(desk, tmp_path, mishap):
+    common, own, go = desk.shared("common"), desk.stateful("own"), tmp_path / "go"
+    window = desk.window("one")
+    before = pid_of(window, "common"), pid_of(window, "own")
+    lost, kept = (start(window, f"{app}__hold", {"until": str(go)}) for app in ("common", "own"))
+    until(lambda: len(common.calls) == len(own.calls) == 2)
+    hub = psutil.Process(desk.hub_pid())
+    getattr(hub, mishap)()
+    try:
+        assert finds_echo(window)
+        failure(window.wait(lost), "outcome_unknown", "unknown")
+        assert pid_of(window, "common") != before[0]
+        assert not alive(before[0]), "two copies of a shared server ran at once"
+        assert not alive(hub.pid) and desk.hub_pid() not in (None, hub.pid)
+    finally:
+        if hub.is_running():
+            hub.kill()
+    go.touch()
+    assert not window.wait(kept).get("isError") and pid_of(window, "own") == before[1]
+    assert [call["name"] for call in common.calls] == ["count", "hold", "count"]
+
+
+def test_windows_that_start_at_once_get_one_hub_and_leave_nothing_when_killed(desk):
+    desk.shared("common")
+    with ThreadPoolExecutor(4) as pool:
+        windows = list(pool.map(desk.window, "abcd"))
+        [server] = set(pool.map(lambda window: pid_of(window, "common"), windows))
+    hub = psutil.Process(desk.hub_pid())
+    family = [hub, *hub.children(recursive=True)]
+    until(lambda: set(hubs_of(desk)) <= {hub.pid, hub.ppid()})
+    if sys.platform != "win32":
+        assert all(hub not in psutil.Process(window.process.pid).children(recursive=True) for window in windows)
+    for window in windows[:-1]:
+        window.process.kill()
+    assert pid_of(windows[-1], "common") == server
+    windows[-1].process.kill()
+    until(lambda: not any(alive(process.pid) for process in family))
+    assert desk.status() == {"hub": None, "other_hubs": [], "windows": [], "servers": [], "suggestions": []}
+
+
+def test_another_build_gets_its_own_hub_and_never_a_second_copy(desk, tmp_path):
+    mock = desk.shared("common")
+    old = desk.window("old")
+    first, starts = pid_of(old, "common"), len(mock.pids)
+    package = Path(shutil.copytree(Path(mcpproxy.__file__).parent, tmp_path / "upgrade/mcpproxy"))
+    shutil.copytree(Path(mcpproxy.__file__).parent.parent / "models/recipe", package / "_models")
+    (package / "news.py").touch()
+    new = desk.window("new", cwd=package.parent)
+    assert finds_echo(new)
+    assert "another build" in failure(new.use("common__count"), "app_unavailable", "no")["message"]
+    assert len(mock.pids) == starts and len(desk.status()["other_hubs"]) == 1
+    old.close()
+    until(lambda: not alive(first))
+    assert body(until(lambda: (result := new.use("common__count")).get("isError") is None and result))["count"] == 1
+
+
+@posix_only
+def test_windows_with_stripped_or_unlike_environments_meet(desk, tmp_path):
+    desk.shared("common")
+    desk.env |= {"TMPDIR": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
+    first = desk.window("full")
+    desk.env = {"MCPPROXY_HOME": desk.env["MCPPROXY_HOME"], "HOME": desk.env["HOME"]}
+    assert pid_of(desk.window("bare"), "common") == pid_of(first, "common")
+
+
+def test_with_the_hub_off_a_window_keeps_to_itself(desk):
+    desk.config["gateway"] = {"hub": False}
+    desk.stateful("own")
+    assert finds_echo(desk.window("alone"))
+    assert desk.status()["windows"] == [] and not hubs_of(desk)
+    assert "hub = false" in desk.run("share", "own", status=1).stderr

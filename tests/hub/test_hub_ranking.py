@@ -1,0 +1,104 @@
+"""Ranking in the hub gives each window what it would get alone."""
+
+import threading
+from pathlib import Path
+
+import anyio
+import psutil
+import pytest
+
+from mcpproxy.core.supervisor import supervised
+from mcpproxy.core.types import Tool
+from mcpproxy.gateway.settings import Options
+from mcpproxy.hub import posts
+from mcpproxy.hub.search_desk import SearchDesk, Seat
+from mcpproxy.protocol.client import Caller, Client
+from mcpproxy.runtime import open_runtime
+from mcpproxy.search.engine import SearchEngine
+from mcpproxy.search.messages import Searchable
+from tests.support.client import body
+from tests.support.helpers import tool
+from tests.support.rig import posix_only
+from tests.support.windows import new_desk
+
+TASKS = ["erase my note about milk", "what is the weather like in Oslo", "write down a thought"]
+NOTES = [tool("delete_note", "Delete a note"), tool("add_note", "Add a note"), tool("archive_note", "Archive a note")]
+
+
+def test_windows_with_other_tools_get_what_they_get_alone_and_load_no_model(tmp_path, models_dir):
+    def answers(window):
+        reply = window.select(*TASKS)
+        assert reply["ranking"] == "full"
+        return reply["results"]
+
+    with new_desk(tmp_path) as desk:
+        desk.env["MCPPROXY_MODELS"] = str(models_dir)
+        desk.config["profiles"] = {"safe": {"deny": ["*__delete_*"]}}
+        desk.mock("notes", NOTES)
+        desk.mock("weather", [tool("get_forecast", "Get the weather forecast for a city")])
+        desk.run("apps")
+        windows = [desk.window("all"), desk.window("safe", "--profile", "safe")]
+        together = [answers(window) for window in windows]
+        assert "delete_note" in str(together[0]) and "delete_note" not in str(together[1])
+        if psutil.LINUX:
+            pids = [desk.hub_pid(), *(window.process.pid for window in windows)]
+            assert ["onnxruntime" in Path(f"/proc/{pid}/maps").read_text() for pid in pids] == [True, False, False]
+        desk.config["gateway"] = {"hub": False}
+        desk.save()
+        assert [answers(window) for window in windows] == together
+
+
+@pytest.mark.parametrize("other_tools", [NOTES, NOTES[:1]], ids=["the same tools", "other tools"])
+def test_a_long_search_holds_up_no_other_window(tmp_path, monkeypatch, other_tools):
+    began, may_end, search = threading.Event(), threading.Event(), SearchEngine.search
+
+    def slow(engine, request):
+        if request.tasks == ["slow"]:
+            began.set()
+            assert may_end.wait(60)
+        return search(engine, request)
+
+    def params(task, tools):
+        searchable = Searchable([Tool("notes", definition) for definition in tools]).to_json()
+        paths = [str(tmp_path / name) for name in "abcd"]
+        return {"key": str(len(tools)), "paths": paths, "searchable": searchable, "request": {"tasks": [task]}}
+
+    async def main():
+        async with supervised() as supervisor:
+            desk = SearchDesk(supervisor)
+            first, second = Seat(desk), Seat(desk)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(first.search, params("slow", NOTES))
+                await anyio.to_thread.run_sync(began.wait)
+                answer = await second.search(params("delete a note", other_tools))
+                may_end.set()
+            assert answer["results"][0]["best"] == "notes__delete_note"
+            assert len(desk.shelves) == 1 + (other_tools is not NOTES)
+            first.leave(), second.leave()
+            assert not desk.shelves
+
+    monkeypatch.setattr(SearchEngine, "search", slow)
+    anyio.run(main)
+
+
+@posix_only
+def test_with_no_hub_to_be_had_a_window_ranks_itself_and_starts_no_shared_server(tmp_path, monkeypatch):
+    def refuse(paths):
+        raise PermissionError("no private folder")
+
+    async def main(paths):
+        async with open_runtime(paths) as runtime, runtime.connect(Client("test"), Options()) as connection:
+            connection.settings.refresh()
+            connection.watch()
+            found = await connection.selector.select({"tasks": ["delete a note"]})
+            assert found["results"][0]["tools"][0]["name"] == "notes__delete_note"
+            request = {"name": "common__echo", "inputs": {}}
+            return body(await connection.tools.use(request, Caller(connection.context.client)))
+
+    monkeypatch.setattr(posts, "_private_folder", refuse)
+    with new_desk(tmp_path) as desk:
+        desk.mock("notes", NOTES)
+        common = desk.shared("common")
+        told = anyio.run(main, desk.paths)
+    assert (told["error"], told["ran"]) == ("app_unavailable", "no") and "no private folder" in told["message"]
+    assert common.pids == []

@@ -1,0 +1,132 @@
+"""The private folder, and the proof that both ends of a connection give."""
+
+import asyncio
+import dataclasses
+import os
+import shutil
+import tempfile
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import anyio
+import pytest
+
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.supervisor import supervised
+from mcpproxy.hub import posts as posts_module
+from mcpproxy.hub.endpoint import Endpoint, dial
+from mcpproxy.hub.posts import Posts
+from tests.support.rig import posix_only
+
+
+@pytest.fixture
+def posts():
+    """In a folder whose path is short enough for a socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Posts(Path(folder), "home")
+
+
+@asynccontextmanager
+async def listening(posts, heard):
+    async def serve(pipe):
+        heard.append(await pipe[0].readline())
+        pipe[1].write(b"welcome\n")
+
+    post = posts.post("hub", "build")
+    assert post.try_hold()
+    async with supervised() as supervisor:
+        with closing(Endpoint(post, supervisor, serve)) as endpoint:
+            await endpoint.open({})
+            yield endpoint
+
+
+async def greet(record):
+    reader, writer = await dial(record)
+    with closing(writer):
+        writer.write(b"hello\n")
+        return await reader.readline()
+
+
+@pytest.mark.parametrize("depth", [0, 100], ids=["a short path", "a path too long for a socket"])
+def test_only_ends_that_know_the_key_are_connected(posts, depth):
+    posts = dataclasses.replace(posts, folder=posts.folder / ("x" * depth))
+    posts.folder.mkdir(exist_ok=True)
+
+    async def main():
+        async with listening(posts, heard := []):
+            [record] = posts.records("hub")
+            assert isinstance(record["address"], int) == bool(depth or os.name == "nt")
+            with pytest.raises(ConnectionRefusedError, match="does not know the key"):
+                await greet({**record, "key": "00" * 32})
+            if isinstance(record["address"], int):
+                reader, writer = await asyncio.open_connection("127.0.0.1", record["address"])
+            else:
+                reader, writer = await asyncio.open_unix_connection(record["address"])
+            with closing(writer):
+                writer.write(bytes(64) + b"without a proof\n")
+                assert b"welcome" not in await reader.read()
+            assert await greet(record) == b"welcome\n"
+        assert heard == [b"hello\n"] and not list(posts.folder.iterdir())
+
+    anyio.run(main)
+
+
+@pytest.mark.parametrize("record", [b'{"version": 1, "pid": 1, "started": 0}', b"\xff{", b""])
+def test_the_files_of_a_dead_holder_block_nobody(posts, record):
+    def leave_files():
+        for suffix in ("lock", "sock", "json"):
+            (posts.folder / f"home-hub-build.{suffix}").write_bytes(record)
+
+    async def main():
+        async with listening(posts, []):
+            assert await greet(posts.records("hub")[0]) == b"welcome\n"
+
+    leave_files()
+    assert posts.records("hub") == [] and not list(posts.folder.iterdir())
+    leave_files()
+    anyio.run(main)
+
+
+@posix_only
+def test_a_listener_puts_back_what_a_cleaner_of_temporary_files_removed(posts):
+    async def main():
+        async with listening(posts, []) as endpoint:
+            shutil.rmtree(posts.folder)
+            endpoint.keep()
+            assert not posts.post("hub", "build").try_hold()
+            with anyio.fail_after(30):
+                while not posts.post("hub", "build").socket.exists():
+                    await anyio.sleep(0.01)
+            await anyio.wait_all_tasks_blocked()
+            assert await greet(posts.records("hub")[0]) == b"welcome\n"
+
+    anyio.run(main)
+
+
+@posix_only
+@pytest.mark.parametrize("taken", ["open to all", "a link", "a file", "another user's"])
+def test_a_folder_that_is_not_private_is_passed_by(tmp_path, monkeypatch, taken):
+    monkeypatch.setattr(posts_module, "SYSTEM_TEMP", tmp_path)
+    paths = Paths.under(tmp_path / "home")
+    usual = Posts.of(paths).folder
+    assert usual.parent == tmp_path and not paths.data.exists(), "the home may be read-only, so it is not needed"
+    if taken == "open to all":
+        usual.chmod(0o777)
+    elif taken == "another user's":
+        if os.getuid():
+            pytest.skip("only root can give a folder away")
+        os.chown(usual, 4242, 4242)
+    else:
+        moved = usual.rename(tmp_path / "elsewhere")
+        usual.symlink_to(moved) if taken == "a link" else usual.touch()
+    assert Posts.of(paths).folder.parent == paths.data
+    shutil.rmtree(paths.data)
+    paths.data.touch()
+    with pytest.raises(PermissionError, match="only this user"):
+        Posts.of(paths)
+
+
+def test_two_spellings_of_one_home_meet_and_two_homes_do_not(tmp_path):
+    (tmp_path / "a").mkdir()
+    same, spelled, other = (Posts.of(Paths.under(tmp_path / name)) for name in ("a", "a/../a", "b"))
+    assert same == spelled != other

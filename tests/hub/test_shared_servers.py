@@ -1,0 +1,243 @@
+"""One process for a legacy and a modern window, each of which sees only what is its own."""
+
+import json
+import os
+from pathlib import Path
+
+import psutil
+import pytest
+
+from mcpproxy.admin import running
+from mcpproxy.core.errors import ProxyError
+from tests.support.client import body, until
+from tests.support.rig import alive, failure, says_state_is_new, start
+from tests.support.windows import new_desk, pid_of, question
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    with new_desk(tmp_path_factory.mktemp("desk")) as desk:
+        desk.config["profiles"] = {"careful": {"deny": ["*__where_not", "guarded__count"]}}
+        desk.save()
+        yield desk, desk.window("one"), desk.window("two", "--profile", "careful", era="modern")
+
+
+@pytest.fixture
+def desk(opened):
+    desk, *windows = opened
+    for window in windows:
+        window.messages.clear()
+        window.questions.clear()
+    yield desk
+    desk.config["servers"] = {}
+    desk.save()
+    assert [window.apps() for window in windows] == [{}, {}]
+    until(lambda: not desk.status()["servers"])
+
+
+@pytest.fixture
+def one(opened):
+    return opened[1]
+
+
+@pytest.fixture
+def two(opened):
+    return opened[2]
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern", "both"])
+def test_windows_of_both_eras_use_one_process_and_get_their_own_questions(desk, one, two, era):
+    mock = desk.shared(f"notes-{era}", {"era": era})
+    counts = [body(window.use(f"notes-{era}__count")) for window in (one, two, one)]
+    assert [count["count"] for count in counts] == [1, 2, 3]
+    assert {count["pid"] for count in counts} == {mock.pids[-1]}
+    for name, window in {"one": one, "two": two}.items():
+        [answer] = body(window.use(f"notes-{era}__ask", {"questions": [question(name)]}))
+        assert answer["result"]["content"] == {"by": name}
+        assert [asked["params"]["message"] for asked in window.questions] == [name]
+
+
+def test_each_window_keeps_its_own_rules(desk, one, two):
+    mock = desk.shared("guarded")
+    pid_of(one, "guarded")
+    failure(two.use("guarded__count"), "unknown_tool", "no")
+    assert len(mock.calls) == 1
+
+
+def test_it_gets_no_variable_folder_or_root_of_a_window(desk, one):
+    desk.shared("apart", env={"GIVEN": "$${NOT_EXPANDED}"})
+    where = body(one.use("apart__where"))
+    assert where["env"]["GIVEN"] == "${NOT_EXPANDED}"
+    assert "WINDOW_NAME" not in where["env"] and "MCPPROXY_HOME" not in where["env"]
+    assert where["files"] == [] and "projects" not in where["cwd"]
+    [answer] = body(one.use("apart__ask", {"questions": [{"method": "roots/list"}]}))
+    assert "error" in answer and not one.questions
+
+
+def test_an_entry_that_means_something_else_in_each_window_is_two_servers(desk, one, two):
+    desk.shared("named", env={"WHO": "${WINDOW_NAME}"})
+    desk.shared("here", cwd=".")
+    assert [body(window.use("named__where"))["env"]["WHO"] for window in (one, two)] == ["one", "two"]
+    assert [Path(body(window.use("here__where"))["cwd"]).name for window in (one, two)] == ["one", "two"]
+
+
+def test_progress_with_the_same_token_reaches_only_its_own_window(desk, one, two):
+    desk.shared("slow")
+    calls = {
+        tag: (window, start(window, "slow__report", {"tag": tag, "seconds": 0.2}, _meta={"progressToken": 7}))
+        for tag, window in {"one": one, "two": two}.items()
+    }
+    for tag, (window, number) in calls.items():
+        assert window.wait(number)["content"][0]["text"] == tag
+        assert [(p["progressToken"], p["message"]) for p in window.notifications("notifications/progress")] == [
+            (7, tag)
+        ]
+
+
+def test_a_question_is_refused_while_two_windows_have_calls(desk, one, two, tmp_path):
+    mock = desk.shared("torn")
+    held = start(one, "torn__hold", {"until": str(tmp_path / "go")})
+    until(lambda: mock.calls)
+    [answer] = body(two.use("torn__ask", {"questions": [question("whose?")]}))
+    assert "not certain" in answer["error"]["message"]
+    (tmp_path / "go").touch()
+    assert not one.wait(held).get("isError")
+    assert not one.questions and not two.questions
+
+
+def test_a_cancellation_reaches_its_own_call_whose_late_question_reaches_nobody(desk, one, two, tmp_path):
+    mock = desk.shared("patient")
+    kept = start(two, "patient__hold", {"until": str(tmp_path / "second")})
+    dropped = start(one, "patient__hold", {"until": str(tmp_path / "first"), "questions": [question("late")]})
+    until(lambda: len(mock.calls) == 2)
+    one.notify("notifications/cancelled", {"requestId": dropped})
+    [cancelled] = until(lambda: mock.received("notifications/cancelled"))
+    [call] = [call for call in mock.received("tools/call") if "questions" in call["params"]["arguments"]]
+    assert cancelled["params"]["requestId"] == call["id"]
+    (tmp_path / "first").touch()
+    assert "error" in until(lambda: mock.received(None))[0]
+    (tmp_path / "second").touch()
+    assert two.wait(kept)["content"][0]["text"] == "released"
+    assert not two.questions
+
+
+def test_calls_of_all_windows_can_be_limited_to_one_at_a_time(desk, one, two):
+    def overlap(seconds):
+        calls = [(window, start(window, "racy__overlap", {"seconds": seconds})) for window in (one, two)]
+        return max(body(window.wait(number)) for window, number in calls)
+
+    desk.shared("racy", max_concurrent_calls=1)
+    pid = pid_of(one, "racy") and pid_of(two, "racy")
+    assert overlap(0.2) == 1
+    del desk.config["servers"]["racy"]["max_concurrent_calls"]
+    desk.save()
+    until(lambda: overlap(0.2) == 2)
+    assert pid_of(one, "racy") == pid
+
+
+def test_an_update_goes_to_the_subscriber_and_a_changed_list_to_all(desk, one, two):
+    mock = desk.shared("feed", {"resources": [{"uri": "feed://news", "name": "news"}]})
+    pid_of(one, "feed"), pid_of(two, "feed")
+    [uri] = until(lambda: [resource["uri"] for resource in one.request("resources/list")["resources"]])
+    one.request("resources/subscribe", {"uri": uri})
+    two.use("feed__touch", {"uri": "feed://news"})
+    assert until(lambda: one.notifications("notifications/resources/updated"))[0]["uri"] == uri
+    assert not two.notifications("notifications/resources/updated")
+    one.request("resources/unsubscribe", {"uri": uri})
+    until(lambda: mock.received("resources/unsubscribe"))
+    one.use("feed__swap", {"tools": ["brand_new"]})
+    until(lambda: two.apps()["feed"]["tool_count"] == 1)
+
+
+def test_a_crash_is_told_with_its_last_words_and_the_next_call_starts_one_new_copy(desk, one, two):
+    desk.shared("frail")
+    first = pid_of(two, "frail")
+    told = failure(one.use("frail__crash", {"say": "out of cheese"}), "outcome_unknown", "unknown")
+    assert "exited with code 3" in told["message"] and "out of cheese" in told["stderr"]
+    assert pid_of(one, "frail") != first
+    after = two.use("frail__count")
+    assert body(after)["count"] == 2 and says_state_is_new(after)
+
+
+def test_a_frozen_server_is_replaced_after_a_call_has_timed_out(desk, two):
+    desk.shared("icy", {"era": "modern"}, call_timeout_seconds=3)
+    frozen = pid_of(two, "icy")
+    psutil.Process(frozen).suspend()
+    failure(two.use("icy__count"), "timeout", "unknown")
+    until(lambda: not alive(frozen))
+    assert pid_of(two, "icy") != frozen
+
+
+def test_a_failed_start_is_told_with_its_cause(desk, one):
+    desk.add("absent", command="no-such-program-anywhere", shared=True)
+    assert "was not found" in failure(one.use("absent__echo"), "app_unavailable", "no")["message"]
+
+
+def test_status_shows_each_window_and_copy(desk, one, two):
+    desk.shared("common"), desk.stateful("own")
+    common, own = pid_of(one, "common"), [pid_of(window, "own") for window in (one, two)]
+    pid_of(two, "common")
+    status = json.loads(desk.run("status", "--json").stdout)
+    assert alive(status["hub"]["pid"])
+    assert [(w["pid"], w["client"], w["profile"], Path(w["cwd"]).name) for w in status["windows"]] == [
+        (status["servers"][1]["windows"][0], "test", None, "one"),
+        (status["servers"][2]["windows"][0], "test", "careful", "two"),
+    ]
+    shown = [(server["name"], server["shared"], server["status"]) for server in status["servers"]]
+    assert shown == [("common", True, "ready"), ("own", False, "ready"), ("own", False, "ready")]
+    if os.name != "nt":  # There, a virtual environment's python.exe is a launcher with an id of its own.
+        assert [server["pid"] for server in status["servers"]] == [common, *own]
+    assert all(
+        row["memory_bytes"] > 1e6 and row["uptime_seconds"] >= 0 for row in status["servers"] + status["windows"]
+    )
+    assert [suggestion["name"] for suggestion in status["suggestions"]] == ["own"]
+    assert "mcpproxy share own" in desk.run("status").stdout
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_stop_restart_and_start_reach_every_window(desk, one, two, shared):
+    name = f"managed-{shared}".lower()
+    desk.stateful(name, shared=shared)
+    before = {pid_of(window, name) for window in (one, two)}
+    assert running.restart(desk.paths, name).startswith("Restarted")
+    assert not any(map(alive, before))
+    assert [copy["status"] for copy in desk.copies(name)] == ["ready"] * len(before)
+    after = {pid_of(window, name) for window in (one, two)}
+    assert running.stop(desk.paths, name).startswith("Stopped")
+    assert not any(map(alive, after)) and not desk.copies(name)
+    assert one.apps()[name]["status"] == "idle"
+    assert "not running" in running.stop(desk.paths, name)
+    assert running.start(desk.paths, name).startswith("Started")
+    assert len(desk.copies(name)) == 1
+    with pytest.raises(ProxyError, match="no server"):
+        running.stop(desk.paths, "unheard-of")
+
+
+def test_share_and_unshare_take_effect_in_open_windows(desk, one, two):
+    desk.stateful("later")
+    own = {pid_of(window, "later") for window in (one, two)}
+    running.set_shared(desk.paths, "later", True)
+    [common] = {pid_of(window, "later") for window in (one, two)}
+    until(lambda: not any(map(alive, own)))
+    running.set_shared(desk.paths, "later", False)
+    assert len({pid_of(window, "later") for window in (one, two)}) == 2
+    until(lambda: not alive(common))
+
+
+def test_state_outlives_the_caller_while_a_window_could_use_it(desk, one):
+    desk.shared("kept")
+    one.apps()
+    assert '"count": 1' in desk.run("call", "kept__count").stdout
+    assert one.apps()["kept"]["status"] == "ready"
+    assert body(one.use("kept__count"))["count"] == 2
+
+
+def test_a_clash_between_two_copies_suggests_sharing_and_apps_tells_the_truth(desk, one, two, tmp_path):
+    desk.stateful("browser")
+    inputs = {"file": str(tmp_path / "profile")}
+    assert "mcpproxy share" not in json.dumps(one.use("browser__claim", inputs))
+    assert "mcpproxy share" not in json.dumps(one.use("browser__claim", inputs))
+    assert "mcpproxy share browser" in json.dumps(two.use("browser__claim", inputs))
+    [app] = json.loads(desk.run("apps", "--json").stdout)["apps"]
+    assert (app["status"], app["detail"]) == ("ready", "Running in 2 windows.")
+    assert "mcpproxy share browser" in json.dumps(two.use("browser__crash"))
