@@ -1,27 +1,26 @@
 """python -m benchmarks.performance SETS_DIR (on Linux, which reports PSS)"""
 
 import argparse
-import compileall
 import json
 import sys
 from pathlib import Path
 
 from benchmarks.performance import report
 from benchmarks.performance.lab import CHECKOUT, Lab
-from benchmarks.performance.measures import MEASURES
+from benchmarks.performance.measures import LONG, MEASURES
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", type=Path, help="the folder that holds catalog/, etom/ and mcpproxy-go/")
-    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
+    parser.add_argument("--baseline", type=Path, help="a checkout of an earlier release, to measure beside this one")
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=[name for name in MEASURES if name not in LONG])
     parser.add_argument("--work", type=Path, default=CHECKOUT / ".cache/performance", help="kept between runs")
     parser.add_argument("--models", type=Path, default=CHECKOUT / ".cache/models")
     parser.add_argument("--chart", type=Path, help="draw a chart of a whole run here (needs matplotlib)")
     options = parser.parse_args()
-    # An installed copy has its bytecode, as the other contenders have.
-    compileall.compile_dir(CHECKOUT / "mcpproxy", quiet=1)
-    lab = Lab(options.sets, options.work.absolute(), options.models.absolute())
+    baseline = options.baseline and options.baseline.absolute()
+    lab = Lab(options.sets, options.work.absolute(), options.models.absolute(), baseline)
     samples = {}
     for name in options.only:
         print(f"Measuring: {name}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """The server line-ups, and each contender started in front of one."""
 
+import itertools
 import json
 import os
 import random
@@ -16,6 +17,7 @@ from benchmarks.performance.peer import FastMcp, Ours, Peer
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parent.parent
 FASTMCP = "fastmcp==4.2.10"
+MCPPROXY = [sys.executable, "-P", "-m", "mcpproxy"]
 CATALOG_SERVERS = 10
 RULES = {"deny": ["delete_*"], "confirm": ["merge_*", "@destructive"]}
 
@@ -26,8 +28,9 @@ def read_lines(path):
 
 
 class Lab:
-    def __init__(self, sets, work, models):
+    def __init__(self, sets, work, models, baseline):
         self.work, self.models = work, models
+        self.checkouts = {"ours": CHECKOUT, **({"baseline": baseline} if baseline else {})}
         self.files = work / "files"
         self.files.mkdir(parents=True, exist_ok=True)
         subprocess.run(["git", "init", "-q", self.files], check=True)
@@ -35,8 +38,9 @@ class Lab:
         queries = [q["query"] for q in read_lines(sets / "etom/queries.jsonl") if q["kind"] == "single"]
         queries += [q["query"] for q in read_lines(sets / "mcpproxy-go/queries.jsonl")]
         random.Random(0).shuffle(queries)
-        self.tasks = iter(queries)
-        """Each is used once in a process, so that no cache of queries can help."""
+        self.tasks = itertools.cycle(queries)
+        """There are enough for no process to get one twice, so that no cache of queries can help."""
+        self._prepared = set()
         self._fastmcp_python = self._install_fastmcp()
 
     def reference_servers(self):
@@ -76,27 +80,30 @@ class Lab:
     def bare_entry(self):
         return {"command": sys.executable, "args": [str(HERE / "bare_server.py")]}
 
-    def prepare(self, name, servers, gateway=None, *, embed=True):
-        """Write both proxies' configs for a line-up, and cache its catalogs. Returns `name`."""
-        home = self.work / name
-        home.mkdir(exist_ok=True)
-        (home / "fastmcp.json").write_text(json.dumps(servers), encoding="utf-8")
+    def prepare(self, name, servers, gateway=None, *, embed=True, builds=None):
+        """Write each proxy's config for a line-up, and cache its catalogs. Returns `name`."""
+        (self.work / f"{name}.fastmcp.json").write_text(json.dumps(servers), encoding="utf-8")
         tables = {server: {**entry, **RULES} for server, entry in servers.items()}
-        (home / "config.toml").write_text(
-            tomlkit.dumps({"gateway": gateway or {}, "servers": tables}), encoding="utf-8"
-        )
-        if not embed:
-            shutil.rmtree(home / "cache", ignore_errors=True)
-        command = [sys.executable, "-m", "mcpproxy", "index" if embed else "apps"]
-        subprocess.run(command, env=self._env(name), check=True, stdout=subprocess.DEVNULL)
+        for build in builds or self.checkouts:
+            (home := self.work / build / name).mkdir(parents=True, exist_ok=True)
+            # The baseline may not know the gateway's newer keys, so it runs with its defaults.
+            text = tomlkit.dumps({"gateway": (gateway or {}) if build == "ours" else {}, "servers": tables})
+            (home / "config.toml").write_text(text, encoding="utf-8")
+            if (name, build, text) in self._prepared:
+                continue
+            self._prepared.add((name, build, text))
+            if not embed:
+                shutil.rmtree(home / "cache", ignore_errors=True)
+            command = [*MCPPROXY, "index" if embed else "apps"]
+            subprocess.run(command, env=self._env(name, build), check=True, stdout=subprocess.DEVNULL)
         return name
 
-    def ours(self, name):
-        return Ours([sys.executable, "-m", "mcpproxy", "serve"], self._env(name))
+    def ours(self, name, build="ours"):
+        return Ours([*MCPPROXY, "serve"], self._env(name, build))
 
     def fastmcp(self, name):
         env = {**os.environ, "FASTMCP_CHECK_FOR_UPDATES": "off"}
-        return FastMcp([self._fastmcp_python, HERE / "fastmcp_proxy.py", self.work / name / "fastmcp.json"], env)
+        return FastMcp([self._fastmcp_python, HERE / "fastmcp_proxy.py", self.work / f"{name}.fastmcp.json"], env)
 
     def direct(self, entry):
         return Peer([entry["command"], *entry["args"]])
@@ -104,8 +111,11 @@ class Lab:
     def bare(self):
         return self.direct(self.bare_entry())
 
-    def _env(self, name):
-        return {**os.environ, "MCPPROXY_HOME": str(self.work / name), "MCPPROXY_MODELS": str(self.models)}
+    def _env(self, name, build):
+        home = {"MCPPROXY_HOME": str(self.work / build / name), "MCPPROXY_MODELS": str(self.models)}
+        # An installed copy has its bytecode, as FastMCP has. It goes here, since a checkout may be read-only.
+        code = {"PYTHONPATH": str(self.checkouts[build]), "PYTHONPYCACHEPREFIX": str(self.work / "bytecode")}
+        return {**os.environ, **home, **code, "PYTHONDONTWRITEBYTECODE": ""}
 
     def _install_fastmcp(self):
         folder = self.work / "fastmcp"

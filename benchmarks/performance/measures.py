@@ -5,9 +5,12 @@ from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
 
+from benchmarks.performance.peer import cpu_seconds, pss_mb
+
 ECHO = {"message": "hello"}
 BIG_BYTES = 5_000_000
-IDLE_SECONDS = 30
+IDLE_SECONDS = 10
+THINKING_SECONDS = 3
 
 
 def interleave(contenders, rounds, warm_up=1):
@@ -21,32 +24,141 @@ def interleave(contenders, rounds, warm_up=1):
     return samples
 
 
+def thousand_tools(lab):
+    return lab.prepare("tools-1000", lab.catalog_servers(1000))
+
+
+def proxies(lab):
+    """How to start each searching proxy in front of a line-up."""
+    return {**{build: partial(lab.ours, build=build) for build in lab.checkouts}, "fastmcp": lab.fastmcp}
+
+
 def start(lab):
     five = lab.prepare("five", lab.reference_servers())
-    fifty = lab.prepare("fifty", lab.catalog_servers(500, servers=50))
-    thousand = lab.prepare("tools-1000", lab.catalog_servers(1000))
 
     def listed(spawn, *line_up):
         with spawn(*line_up) as peer:
             return peer.start_ms
 
-    def searched(spawn):
-        with spawn(thousand) as peer:
-            peer.search(next(lab.tasks))
-            return peer.age_ms()
+    quick = {f"start {build}": partial(listed, lab.ours, five, build) for build in lab.checkouts}
+    slow = {"start bare": partial(listed, lab.bare), "start fastmcp": partial(listed, lab.fastmcp, five)}
+    return interleave(quick, rounds=9) | interleave(slow, rounds=3, warm_up=0)
 
-    quick = {
-        "start bare": partial(listed, lab.bare),
-        "start ours 5": partial(listed, lab.ours, five),
-        "start ours 50": partial(listed, lab.ours, fifty),
-        "first search ours": partial(searched, lab.ours),
-    }
-    slow = {
-        "start fastmcp 5": partial(listed, lab.fastmcp, five),
-        "start fastmcp 50": partial(listed, lab.fastmcp, fifty),
-        "first search fastmcp": partial(searched, lab.fastmcp),
-    }
-    return interleave(quick | slow, rounds=9)
+
+def first_search(lab):
+    """From the request to its reply: in a window that is alone and starts the hub, and in one that comes later."""
+    thousand, samples = thousand_tools(lab), defaultdict(list)
+
+    def searched(name, spawn):
+        with spawn(thousand) as first:
+            elapsed = first.search(next(lab.tasks))
+            if name != "fastmcp":
+                with spawn(thousand) as later:
+                    samples[f"later window's search {name}"].append(later.search(next(lab.tasks)))
+        return elapsed
+
+    contenders = {f"first search {name}": partial(searched, name, spawn) for name, spawn in proxies(lab).items()}
+    slow = {"first search fastmcp": contenders.pop("first search fastmcp")}
+    return interleave(contenders, rounds=7) | interleave(slow, rounds=3, warm_up=0) | samples
+
+
+def search(lab):
+    thousand, samples = thousand_tools(lab), defaultdict(list)
+    with ExitStack() as stack:
+        peers = {name: stack.enter_context(spawn(thousand)) for name, spawn in proxies(lab).items()}
+        for peer in peers.values():
+            peer.search(next(lab.tasks))
+        for _ in range(12):
+            tasks, more = ([next(lab.tasks) for _ in range(5)] for _ in range(2))
+            for build in lab.checkouts:
+                samples[f"search {build}"] += [peers[build].search(task) for task in tasks]
+                samples[f"five tasks {build}"].append(peers[build].search(*more))
+            samples["search fastmcp"].append(peers["fastmcp"].search(tasks[0]))
+    return samples
+
+
+def call(lab):
+    servers = lab.reference_servers()
+    five = lab.prepare("five", servers)
+    shared = lab.prepare("shared", {"everything": {**servers["everything"], "shared": True}}, builds=["ours"])
+    with ExitStack() as stack:
+        peers = {name: stack.enter_context(spawn(five)) for name, spawn in proxies(lab).items()}
+        peers["shared"] = stack.enter_context(lab.ours(shared))
+        direct = stack.enter_context(lab.direct(servers["everything"]))
+        contenders = {
+            f"call {name}": lambda p=peer: p.use("everything", "echo", ECHO)[0] for name, peer in peers.items()
+        }
+        slow = {"call fastmcp": contenders.pop("call fastmcp")}
+        contenders["call direct"] = lambda: direct.call("echo", ECHO)[0]
+        return interleave(contenders, rounds=500, warm_up=50) | interleave(slow, rounds=60, warm_up=5)
+
+
+def cold_call(lab):
+    """A search, a pause for the model to think, and then the first call of a Node server."""
+    name = lab.prepare("warming", lab.reference_servers(), {"warm_on_search": True})
+
+    def called(build):
+        with lab.ours(name, build) as peer:
+            peer.search("read the entire knowledge graph")
+            time.sleep(THINKING_SECONDS)
+            return peer.use("memory", "read_graph", {})[0]
+
+    return interleave({f"cold call {build}": partial(called, build) for build in lab.checkouts}, rounds=3, warm_up=0)
+
+
+def big(lab):
+    """One text of 5 MB from a server on the SDK."""
+    whole_results = {"max_result_bytes": 0}
+    servers = {"own": lab.bare_entry(), "shared": {**lab.bare_entry(), "shared": True}}
+    name = lab.prepare("big", servers, whole_results, builds=["ours"])
+
+    def whole(timed):
+        elapsed, result = timed
+        if len(result["content"][0]["text"]) != BIG_BYTES:
+            raise RuntimeError("a large result did not arrive whole")
+        return elapsed
+
+    with lab.bare() as bare, lab.ours(name) as ours:
+        contenders = {
+            "5 MB direct": lambda: whole(bare.call("fill", {"size": BIG_BYTES})),
+            "5 MB ours": lambda: whole(ours.use("own", "fill", {"size": BIG_BYTES})),
+            "5 MB shared": lambda: whole(ours.use("shared", "fill", {"size": BIG_BYTES})),
+        }
+        return interleave(contenders, rounds=15, warm_up=2)
+
+
+def memory(lab):
+    """One contender at a time, so that none pays for only a part of a page that another maps too."""
+    five, thousand, samples = lab.prepare("five", lab.reference_servers()), thousand_tools(lab), {}
+    for name, spawn in proxies(lab).items():
+        with spawn(five) as peer:
+            time.sleep(1)
+            samples[f"memory idle {name}"] = [pss_mb(peer)]
+        with ExitStack() as stack:
+            windows = []
+            for number in range(1, 6):
+                windows.append(stack.enter_context(spawn(thousand)))
+                for _ in range(1 if name == "fastmcp" else 10):
+                    windows[-1].search(next(lab.tasks))
+                if number in (1, 5):
+                    samples[f"memory of {number} {name}"] = [pss_mb(*windows)]
+            if name == "ours":
+                time.sleep(3)
+                before = cpu_seconds(*windows)
+                time.sleep(IDLE_SECONDS)
+                samples["idle cpu percent of 5 ours"] = [(cpu_seconds(*windows) - before) / IDLE_SECONDS * 100]
+    return samples
+
+
+def growth(lab):
+    """Time and memory by the number of tools."""
+    samples = {}
+    for size in (100, 1000, 10_000):
+        with lab.ours(lab.prepare(f"tools-{size}", lab.catalog_servers(size), builds=["ours"])) as ours:
+            samples[f"first search of {size} ours"] = [ours.search(next(lab.tasks))]
+            samples[f"search of {size} ours"] = [ours.search(next(lab.tasks)) for _ in range(50)]
+            samples[f"memory with {size} ours"] = [pss_mb(ours)]
+    return samples
 
 
 def busy(lab):
@@ -59,7 +171,7 @@ def busy(lab):
             samples[name].append(ours.use("everything", "echo", ECHO)[0])
             time.sleep(0.005)
 
-    with lab.ours(lab.prepare("tools-10000", servers, embed=False)) as ours:
+    with lab.ours(lab.prepare("tools-10000", servers, embed=False, builds=["ours"])) as ours:
         calls("warm-up")
         for _ in range(4):
             calls("call quiet")
@@ -78,94 +190,6 @@ def busy(lab):
     return samples
 
 
-def search(lab):
-    sizes = (100, 1000, 10_000)
-    with ExitStack() as stack:
-        names = {size: lab.prepare(f"tools-{size}", lab.catalog_servers(size)) for size in sizes}
-        ours = {size: stack.enter_context(lab.ours(names[size])) for size in sizes}
-        theirs = {size: stack.enter_context(lab.fastmcp(names[size])) for size in sizes}
-        several = stack.enter_context(lab.ours(names[1000]))
-        samples = defaultdict(list)
-        for size in sizes:
-            samples[f"cold search ours {size}"].append(ours[size].search(next(lab.tasks)))
-            theirs[size].search(next(lab.tasks))
-        several.search(next(lab.tasks))
-        for number in range(30):
-            tasks = [next(lab.tasks) for _ in range(5)]
-            for size in sizes:
-                samples[f"search ours {size}"] += [ours[size].search(task) for task in tasks]
-                if size < 10_000 or number % 3 == 0:
-                    samples[f"search fastmcp {size}"].append(theirs[size].search(tasks[0]))
-            samples["search five tasks"].append(several.search(*tasks))
-        for size in sizes:
-            samples[f"memory searched {size}"].append(ours[size].pss_mb())
-    return samples
-
-
-def call(lab):
-    servers = lab.reference_servers()
-    five = lab.prepare("five", servers)
-    with (
-        lab.bare() as bare,
-        lab.direct(servers["everything"]) as direct,
-        lab.ours(five) as ours,
-        lab.fastmcp(five) as theirs,
-    ):
-        contenders = {
-            "call bare": lambda: bare.call("fill", {"size": 5})[0],
-            "call direct": lambda: direct.call("echo", ECHO)[0],
-            "call ours": lambda: ours.use("everything", "echo", ECHO)[0],
-            "call fastmcp": lambda: theirs.use("everything", "echo", ECHO)[0],
-        }
-        return interleave(contenders, rounds=400, warm_up=20)
-
-
-def big(lab):
-    """The SDK server's result is one text. The filesystem server sends a file's text twice, once as structure."""
-    file = lab.files / "big.txt"
-    file.write_text("a line of fifty bytes, as a log file would have.\r\n" * (BIG_BYTES // 100), newline="")
-    servers = {"bare": lab.bare_entry(), "filesystem": lab.reference_servers()["filesystem"]}
-    name = lab.prepare("big", servers, {"max_result_bytes": 0})
-
-    def whole(timed):
-        elapsed, result = timed
-        if len(result["content"][0]["text"]) + len(result.get("structuredContent", {}).get("content", "")) != BIG_BYTES:
-            raise RuntimeError("a large result did not arrive whole")
-        return elapsed
-
-    with lab.bare() as bare, lab.direct(servers["filesystem"]) as files, lab.ours(name) as ours:
-        contenders = {
-            "big direct sdk": lambda: whole(bare.call("fill", {"size": BIG_BYTES})),
-            "big ours sdk": lambda: whole(ours.use("bare", "fill", {"size": BIG_BYTES})),
-            "big direct filesystem": lambda: whole(files.call("read_text_file", {"path": str(file)})),
-            "big ours filesystem": lambda: whole(ours.use("filesystem", "read_text_file", {"path": str(file)})),
-        }
-        return interleave(contenders, rounds=30, warm_up=2)
-
-
-def memory(lab):
-    five = lab.prepare("five", lab.reference_servers())
-    samples = {}
-    with lab.bare() as bare, lab.ours(five) as ours, lab.fastmcp(five) as theirs:
-        time.sleep(2)
-        for name, peer in {"bare": bare, "ours": ours, "fastmcp": theirs}.items():
-            samples[f"memory idle {name}"] = [peer.pss_mb()]
-    release_seconds = 20
-    name = lab.prepare("tools-1000", lab.catalog_servers(1000), {"release_models_seconds": release_seconds})
-    with ExitStack() as stack:
-        proxies = [stack.enter_context(lab.ours(name)) for _ in range(5)]
-        for _ in range(10):
-            for proxy in proxies:
-                proxy.search(next(lab.tasks))
-        samples["memory five searched"] = [sum(proxy.pss_mb() for proxy in proxies)]
-        time.sleep(release_seconds + 3)
-        samples["memory five released"] = [sum(proxy.pss_mb() for proxy in proxies)]
-        before = [proxy.cpu_seconds() for proxy in proxies]
-        time.sleep(IDLE_SECONDS)
-        used = [proxy.cpu_seconds() - earlier for proxy, earlier in zip(proxies, before, strict=True)]
-        # The mean of the five, since the system counts CPU time in steps of 10 ms.
-        samples["idle cpu percent"] = [sum(used) / len(used) / IDLE_SECONDS * 100]
-    return samples
-
-
-MEASURES = {measure.__name__: measure for measure in (start, busy, search, call, big, memory)}
+MEASURES = {each.__name__: each for each in (start, first_search, search, call, cold_call, big, memory, busy, growth)}
+# These embed 10,000 tools, which takes many minutes.
+LONG = ("busy", "growth")

@@ -4,8 +4,25 @@ import json
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
+
+from mcpproxy.core.paths import Paths
+from mcpproxy.hub.posts import Posts
+
+
+def pss_mb(*peers):
+    return sum(process.memory_full_info().pss for process in _processes(peers)) / 1e6
+
+
+def cpu_seconds(*peers):
+    return sum(sum(process.cpu_times()[:2]) for process in _processes(peers))
+
+
+def _processes(peers):
+    """A hub that several of them use counts once."""
+    return {process for peer in peers for process in peer.tree()}
 
 
 class Peer:
@@ -49,12 +66,6 @@ class Peer:
         root = psutil.Process(self.process.pid)
         return [root, *root.children(recursive=True)]
 
-    def pss_mb(self):
-        return sum(process.memory_full_info().pss for process in self.tree()) / 1e6
-
-    def cpu_seconds(self):
-        return sum(sum(process.cpu_times()[:2]) for process in self.tree())
-
     def __enter__(self):
         return self
 
@@ -74,6 +85,23 @@ class Peer:
 
 
 class Ours(Peer):
+    def __init__(self, argv, env):
+        self._posts = Posts.of(Paths.under(Path(env["MCPPROXY_HOME"])))
+        super().__init__(argv, env)
+
+    def tree(self):
+        """With the hub and its servers, which are no window's children."""
+        hubs = [psutil.Process(record["pid"]) for record in self._posts.records("hub")]
+        return [*super().tree(), *hubs, *(child for hub in hubs for child in hub.children(recursive=True))]
+
+    def __exit__(self, *exc_info):
+        """The last window takes the hub with it at once, so that the next one starts cold."""
+        if len(self._posts.records("window")) > 1:
+            self.process.stdin.close()
+            self.process.wait()
+        else:
+            super().__exit__(*exc_info)
+
     def use(self, server, tool, inputs):
         return self.call("use_tool", {"name": f"{server}__{tool}", "inputs": inputs})
 
