@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-import sys
+import queue
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,36 @@ from mcpproxy.core.files import private_dir
 from mcpproxy.core.paths import Paths
 
 MAX_BYTES = 2**20
+MAX_RECORD_CHARACTERS = 8000
+# Past this many unwritten records, as when the client reads none of our stderr, new ones are dropped.
+MAX_WAITING = 1000
+FLUSH_SECONDS = 0.5
+
+
+class _Sink:
+    """Writes in a thread of its own, so that a slow disk or a full pipe holds up nobody."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self._texts: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+
+    def put(self, text: str) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._run, name="mcpproxy-log", daemon=True)
+            self._thread.start()
+        if self._texts.qsize() < MAX_WAITING:
+            self._texts.put(text)
+
+    def close(self) -> None:
+        if self._thread:
+            self._texts.put(None)
+            self._thread.join(FLUSH_SECONDS)
+
+    def _run(self) -> None:
+        while (text := self._texts.get()) is not None:
+            with suppress(OSError, ValueError):
+                self._write(text)
 
 
 class _Handler(logging.Handler):
@@ -20,21 +51,29 @@ class _Handler(logging.Handler):
 
     def __init__(self, path: Path, mask: Callable[[str], str], to_stderr: bool) -> None:
         super().__init__()
-        self._path, self._mask, self._to_stderr = path, mask, to_stderr
+        self._path, self._mask = path, mask
+        self.sinks = [_Sink(self._to_file), *([_Sink(self._to_stderr)] if to_stderr else [])]
         self.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = self._mask(self.format(record))[:8000]
-        line = "".join(c if c.isprintable() or c == "\n" else "?" for c in text) + "\n"
-        if self._to_stderr:
-            with suppress(OSError, ValueError):
-                sys.stderr.write(line)
-        with suppress(OSError):
-            private_dir(self._path.parent)
-            with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                full = file.tell() + file.write(line.encode()) > MAX_BYTES
-            if full:
-                self._path.replace(self._path.with_suffix(".old.log"))
+        text = self.format(record)
+        for sink in self.sinks:
+            sink.put(text)
+
+    def _line(self, text: str) -> bytes:
+        text = self._mask(text)[:MAX_RECORD_CHARACTERS]
+        return "".join(c if c.isprintable() or c == "\n" else "?" for c in text).encode() + b"\n"
+
+    def _to_stderr(self, text: str) -> None:
+        # Not through sys.stderr, whose lock a blocked thread would still hold when Python exits.
+        os.write(2, self._line(text))
+
+    def _to_file(self, text: str) -> None:
+        private_dir(self._path.parent)
+        with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            full = file.tell() + file.write(self._line(text)) > MAX_BYTES
+        if full:
+            self._path.replace(self._path.with_suffix(".old.log"))
 
 
 @contextmanager
@@ -48,3 +87,5 @@ def attached(paths: Paths, mask: Callable[[str], str], *, to_stderr: bool) -> It
         yield
     finally:
         logging.getLogger().removeHandler(handler)
+        for sink in handler.sinks:
+            sink.close()
