@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import json
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import anyio.to_thread
+import filelock
 from mcp.client.oauth import (
     AuthorizationRequest,
     AuthorizationRequiredError,
@@ -22,8 +26,9 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
-from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.names import OWN_NAME
+from mcpproxy.protocol.network import Network
 
 __all__ = [
     "AuthorizationRequest",
@@ -54,12 +59,15 @@ class TokenFile(FileOAuthStore):
     def __init__(self, folder: Path, key: str, on_token: Callable[[str, str], None]) -> None:
         super().__init__(folder, encryption_key=key)
         self._on_token = on_token
+        self._refreshes: dict[str, filelock.FileLock] = {}
 
     def account(
         self,
         name: str,
         url: str,
+        network: Network,
         *,
+        metadata_url: str | None = None,
         client: tuple[str, str, str | None] | None = None,
         issuer: str | None = None,
         scopes: Sequence[str] | None = None,
@@ -67,25 +75,93 @@ class TokenFile(FileOAuthStore):
     ) -> UserAuth:
         """The handle on one server's tokens. Raises ValueError for settings that are not valid.
 
-        `client` is the issuer, id and secret of a client that was registered by hand. `origin` is where the callback
-        of a new login listens. Two names with one URL are two accounts.
+        `client` is the issuer, id and secret of a client that was registered by hand, and `metadata_url` the address
+        of a Client ID Metadata Document. `origin` is where the callback of a new login listens.
+        Two names with one URL are two accounts.
         """
-        # A registered client belongs to one issuer, so its callback can have a path that is easy to register.
-        path = "/callback" if client else "/oauth/{issuer_hash}/callback"
+        # The user chose such a client for this one server, so its callback can have a path that is easy to register.
+        fixed = bool(client or metadata_url)
+        path = "/callback" if fixed else "/oauth/{issuer_hash}/callback"
         settings = ServerSettings(
             client=RegisteredClient(issuer=client[0], client_id=client[1], client_secret=client[2]) if client else None,
             issuer=issuer,
             scopes=scopes,
             redirect_uri=origin and origin + path,
-            allow_fixed_redirect_uri=client is not None,
+            allow_fixed_redirect_uri=fixed,
         )
-        return OAuthApp(OWN_NAME, store=self, server_settings={url: settings}).auth(url, user_id=_USER, account=name)
+        app = OAuthApp(
+            OWN_NAME,
+            store=self,
+            server_settings={url: settings},
+            client_metadata_url=metadata_url,
+            http_client_factory=network.client,
+        )
+        return app.auth(url, user_id=_USER, account=name)
+
+    async def urls_of(self, name: str) -> list[str]:
+        """Every URL for which an account has tokens."""
+
+        def read() -> list[str]:
+            with self._connect() as database:
+                rows = database.execute("SELECT key, value FROM entries WHERE key LIKE '%/tokens/%'").fetchall()
+            contexts = [json.loads(self._codec.decode(*row) or "{}").get("context", {}) for row in rows]
+            return [context["server_url"] for context in contexts if context.get("account") == name]
+
+        with self._naming_damage():
+            return await anyio.to_thread.run_sync(read)
 
     async def get(self, key: StoreKey) -> str | None:
-        return self._report(key, await super().get(key))
+        with self._naming_damage():
+            value = await super().get(key)
+            if value and key.kind == "tokens" and (lock := _lock_in(value)) and self._holder_has_died(lock):
+                await super().compare_and_set(key, value, json.dumps({**json.loads(value), "lock": None}), None)
+                self._lock_file(lock).unlink(missing_ok=True)
+                value = await super().get(key)
+        return self._report(key, value)
 
     async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        return await super().compare_and_set(key, expected, self._report(key, value), ttl)
+        """The SDK's lock on a token is a field that lasts 75 seconds. A file lock beside it ends with its process."""
+        before, after = (_lock_in(text) if key.kind == "tokens" else None for text in (expected, value))
+        if after and after != before:
+            with suppress(OSError):
+                self._refreshes[after] = filelock.FileLock(self._lock_file(after), thread_local=False)
+                self._refreshes[after].acquire(blocking=False)
+        stored = False
+        try:
+            with self._naming_damage():
+                stored = await super().compare_and_set(key, expected, self._report(key, value), ttl)
+        finally:
+            if after != before and (held := self._refreshes.pop((before if stored else after) or "", None)):
+                held.release()
+                with suppress(OSError):
+                    Path(held.lock_file).unlink()
+        return stored
+
+    def _holder_has_died(self, lock: str) -> bool:
+        """A holder that left no file, such as an older version, may be alive."""
+        if lock in self._refreshes or not self._lock_file(lock).exists():
+            return False
+        try:
+            with filelock.FileLock(self._lock_file(lock), blocking=False):
+                return True
+        except OSError:
+            return False
+
+    def _lock_file(self, lock: str) -> Path:
+        return self._path.with_name(f".oauth-{lock}.lock")
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        """The SDK takes every failure of its store for one that will pass."""
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+                raise OAuthUnavailableError(f"{self._path} is busy", reason="store_failed") from error
+            cure = "Check its permissions and the disk. If it is damaged, move it away and log in again"
+            raise CarriedError(
+                ConfigError(f"{self._path} cannot be used ({error}). {cure}: mcpproxy login APP")
+            ) from error
 
     def _report(self, key: StoreKey, value: str | None) -> str | None:
         if value and key.kind == "tokens" and key.context:
@@ -94,3 +170,9 @@ class TokenFile(FileOAuthStore):
                     self._on_token(f"{key.context.account}/access_token", tokens.access_token)
                     self._on_token(f"{key.context.account}/refresh_token", tokens.refresh_token or "")
         return value
+
+
+def _lock_in(value: str | None) -> str | None:
+    with suppress(ValueError, KeyError, TypeError):
+        return str(json.loads(value or "")["lock"]["id"])
+    return None

@@ -13,7 +13,8 @@ from mcpproxy.protocol.rpc import RpcError
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 # Past this backlog, progress and logs are dropped: a flooding server must not fill our memory.
 MAX_BACKLOG_BYTES = 16 * 2**20
-_VIEWS = wire.ENVELOPE + "ui"
+# Extensions whose own methods and results the proxy does not relay, so that no server may count on them.
+_NOT_RELAYED = {wire.ENVELOPE + "tasks"}
 LISTENED = {
     "notifications/tools/list_changed": "toolsListChanged",
     "notifications/prompts/list_changed": "promptsListChanged",
@@ -48,9 +49,10 @@ class StdioClient(Client):
         self.name = str(info.get("name", "")) if isinstance(info, dict) else self.name
         offered = capabilities if isinstance(capabilities, dict) else {}
         self.capabilities = {name: offered[name] for name in CAPABILITY_OF.values() if offered.get(name) is not None}
-        # Any other extension may bring methods or results that could not be relayed.
-        if isinstance(extensions := offered.get("extensions"), dict) and _VIEWS in extensions:
-            self.capabilities["extensions"] = {_VIEWS: extensions[_VIEWS]}
+        if isinstance(extensions := offered.get("extensions"), dict) and extensions.keys() - _NOT_RELAYED:
+            self.capabilities["extensions"] = {
+                name: extensions[name] for name in extensions if name not in _NOT_RELAYED
+            }
 
     async def ask(self, method: str, params: Json) -> Json:
         if self.modern:

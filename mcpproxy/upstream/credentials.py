@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -16,9 +18,10 @@ from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import digest
 from mcpproxy.core.workspace import Workspace
 from mcpproxy.pages.open_pages import Pages
-from mcpproxy.stores.config.expand import expand_server, secret_names
+from mcpproxy.stores.config.expand import expand, expand_server, secret_names
 from mcpproxy.stores.config.guess import inherited, literals
-from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.stores.config.model import OAuthConfig, ServerConfig
+from mcpproxy.stores.config.placeholders import placeholders_in
 from mcpproxy.stores.logins import Logins
 from mcpproxy.stores.secrets import Secrets
 from mcpproxy.upstream.known_secrets import KnownSecrets
@@ -63,7 +66,8 @@ class Credentials:
             raise MissingSecret(missing[0])
         resolved = expand_server(server, self._env, lambda name: found[name] or "")
         for name, value in [*literals(resolved), *inherited(self._env)]:
-            self._masker.add_literal(name, value)
+            if placeholders_in(value) != [value]:
+                self._masker.add_literal(name, value)
         return resolved
 
     def auth(self, resolved: ServerConfig) -> httpx2.Auth | None:
@@ -102,7 +106,7 @@ class Credentials:
         try:
             if missing := self._missing(secret_names(server)):
                 return MissingSecret(missing[0]).message
-            login = self._logins.get(server) if uses_oauth(server) else None
+            login = self._logins.get(self._in_this_window(server)) if uses_oauth(server) else None
         except ConfigError as error:
             return error.message
         if login and login.state != "done":
@@ -113,7 +117,7 @@ class Credentials:
     async def start_login(self, server: ServerConfig) -> LoginFlow:
         from mcpproxy.upstream.oauth.flow import LoginFlow
 
-        flow = LoginFlow(await self.resolve(server), self._vault)
+        flow = LoginFlow(await self.resolve(server), server.url or "", self._vault)
         # A login for the server's earlier settings may hold the callback port.
         for page in self._pages.find(f"login:{server.name}:").values():
             page.close()
@@ -124,15 +128,20 @@ class Credentials:
         raise AppUnavailable(f"The login service of '{server.name}' did not answer in {LINK_SECONDS} seconds.")
 
     async def log_out(self, server: ServerConfig) -> bool | None:
-        """Delete the tokens. Returns whether the issuer revoked them too, or None if there was no login."""
-        login = self._logins.get(server)
-        if login is None or login.state == "needed":
+        """Delete the tokens, those of earlier URLs too. Returns whether all were revoked; None if there were none."""
+        if not self._logins.of(server.name) or not (self._paths.data / "oauth.sqlite3").exists():
             return None
         from mcpproxy.upstream.oauth.flow import log_out
 
-        resolved = await self.resolve(server)
-        revoked = await log_out(resolved, self._vault, login.issuer)
-        await anyio.to_thread.run_sync(self._logins.put, resolved, "needed")
+        try:
+            resolved = await self.resolve(server)
+        except (MissingSecret, AppUnavailable):
+            # Deleting needs no settings, and revoking needs them only for a client that has a secret.
+            resolved = dataclasses.replace(server, url=None, oauth=OAuthConfig())
+        revoked = await log_out(resolved, self._vault)
+        await anyio.to_thread.run_sync(self._logins.forget, server.name)
+        if uses_oauth(resolved):
+            await anyio.to_thread.run_sync(self._logins.put, resolved, "needed")
         return revoked
 
     @cached_property
@@ -145,7 +154,7 @@ class Credentials:
     def _vault(self) -> Vault:
         from mcpproxy.upstream.oauth.vault import Vault
 
-        return Vault(self._paths.data, self._secrets, self._masker, self._logins)
+        return Vault(self._paths.data, self._secrets, self._masker, self._logins, self.network)
 
     async def _look_up(self, server: ServerConfig) -> dict[str, str | None]:
         def read() -> dict[str, str | None]:
@@ -158,6 +167,12 @@ class Credentials:
         # A limiter of its own, so that a silent keyring cannot use up the threads that other apps need.
         limiter = anyio.CapacityLimiter(1)
         return await anyio.to_thread.run_sync(read, abandon_on_cancel=True, limiter=limiter) if names else {}
+
+    def _in_this_window(self, server: ServerConfig) -> ServerConfig:
+        """The server with the variables of its URL expanded, as far as that needs no keyring."""
+        with suppress(AppUnavailable):
+            return dataclasses.replace(server, url=expand(server.url or "", self._env, lambda name: "${}"))
+        return server
 
     def _missing(self, names: list[str]) -> list[str]:
         # One that nobody has looked for may have been stored by another program, and the first start will tell.

@@ -13,7 +13,10 @@ TOOLS = [{"name": name, "description": name, "inputSchema": {"type": "object"}} 
 
 
 class Issuer(ThreadingHTTPServer):
-    """Each code and each refresh token works once. `whoami` echoes the caller's token; `admin` needs that scope."""
+    """Each code and each refresh token works once. `whoami` echoes the caller's token; `admin` needs that scope.
+
+    `documents` holds Client ID Metadata Documents by their URL, as if it had fetched them.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -21,6 +24,7 @@ class Issuer(ThreadingHTTPServer):
         self.url = f"{self.origin}/mcp"
         self.protected, self.registration, self.consent_page, self.denies = True, True, False, False
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
+        self.documents = {}
         self.issued, self.grants, self.calls = [], [], []
         self.before_refresh = self.on_rejection = lambda: None
 
@@ -62,6 +66,7 @@ class Handler(BaseHTTPRequestHandler):
             paths = {"authorization": "authorize", "token": "token", "revocation": "revoke"}
             paths |= {"registration": "register"} if issuer.registration else {}
             endpoints = {f"{name}_endpoint": f"{issuer.origin}/{path}" for name, path in paths.items()}
+            endpoints["client_id_metadata_document_supported"] = bool(issuer.documents)
             self.reply(200, {"issuer": issuer.origin, "code_challenge_methods_supported": ["S256"], **endpoints})
         elif target.path == "/authorize":
             self.authorize(dict(parse_qsl(target.query)))
@@ -75,6 +80,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def authorize(self, query):
         issuer = self.server
+        issuer.clients |= issuer.documents
         client = issuer.clients.get(query["client_id"])
         if (
             not client
@@ -108,7 +114,7 @@ class Handler(BaseHTTPRequestHandler):
             proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode()
             if grant and (grant["code_challenge"], grant["redirect_uri"]) != (proof.rstrip("="), form["redirect_uri"]):
                 grant = None
-        if grant is None or form["resource"] != issuer.url:
+        if grant is None or form["resource"].partition("?")[0] != issuer.url:
             return self.reply(400, {"error": "invalid_grant", "error_description": f"Refused: {form}"})
         return self.reply(200, issuer.issue(grant))
 

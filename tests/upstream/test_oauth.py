@@ -11,6 +11,8 @@ import pytest
 from tests.support.client import DEADLINE, body, until
 from tests.support.helpers import error, files_holding, is_listening, visit
 from tests.support.home import MCPPROXY
+from tests.support.issuer import Issuer
+from tests.support.rig import start
 
 
 @pytest.fixture
@@ -181,3 +183,70 @@ def test_login_explains_a_server_that_has_none(home, run):
     assert "is a local server" in run("login", "local", status=1)
     assert "credentials in the config" in run("login", "keyed", status=1)
     assert "Did you mean 'local'" in run("login", "locl", status=1)
+
+
+def test_the_login_command_asks_for_the_scope_that_a_tool_needed_and_later_logins_keep_it(home, ring, issuer, log_in):
+    home.add("work", url=issuer.url)
+    log_in()
+    proxy = home.serve()
+    assert error(proxy.use("work__admin")) == "needs_authorization"
+    for _ in range(2):
+        log_in()
+        assert set(issuer.access[issuer.issued[-2]]["scope"].split()) == {"read", "admin"}
+    assert not proxy.use("work__admin").get("isError")
+
+
+def test_each_value_of_a_url_keeps_its_login_until_the_config_names_another(home, ring, issuer, run, log_in):
+    with Issuer() as other:
+        home.add("work", url="${U}")
+        home.env["U"] = issuer.url
+        log_in()
+        first = home.serve()
+        home.env["U"] = other.url
+        assert "mcpproxy login work" in run("call", "work__whoami", status=1)
+        assert first.apps()["work"]["connected"]
+        log_in()
+        assert not first.use("work__whoami").get("isError") and issuer.issued[-1] in issuer.refresh
+
+        home.add("work", url=other.url)
+        log_in()
+        assert issuer.issued[-1] not in issuer.refresh
+        home.add("work", url=issuer.url + "?moved")
+        assert "deleted and revoked" in run("logout", "work")
+        assert other.issued[-1] not in other.refresh
+
+
+def test_a_refresh_that_was_killed_holds_up_nobody_and_a_damaged_file_is_named(home, ring, issuer, log_in):
+    home.add("work", url=issuer.url)
+    log_in()
+    doomed = home.serve()
+
+    def kill_and_drop_the_request():
+        issuer.before_refresh = lambda: None
+        doomed.process.kill()
+        raise ConnectionResetError
+
+    issuer.before_refresh, issuer.handle_error = kill_and_drop_the_request, lambda *request: None
+    issuer.access.clear()
+    start(doomed, "work__whoami")
+    doomed.process.wait(DEADLINE)
+    # The lock would last 75 seconds, and the start would give up after 30.
+    proxy = home.serve()
+    assert not proxy.use("work__whoami").get("isError")
+    assert not list(home.paths.data.glob(".oauth-*"))
+
+    (home.paths.data / "oauth.sqlite3").write_bytes(b"damaged" * 1000)
+    message = body(proxy.use("work__whoami"))["message"]
+    assert "oauth.sqlite3" in message and "move it away" in message and "Try again" not in message
+    (home.paths.data / "oauth.sqlite3").unlink()
+    visit(body(proxy.use("work__whoami"))["url"])
+    assert not proxy.use("work__whoami").get("isError")
+
+
+def test_a_metadata_document_stands_in_for_registration(home, ring, issuer, log_in):
+    port, document = free_port(), "https://client.invalid/mcpproxy.json"
+    issuer.registration = False
+    issuer.documents[document] = {"redirect_uris": [f"http://127.0.0.1:{port}/callback"]}
+    home.add("work", url=issuer.url, oauth={"client_metadata_url": document, "callback_port": port})
+    assert "It has 2 tools" in log_in()
+    assert issuer.access[issuer.issued[0]]["client_id"] == document

@@ -50,6 +50,9 @@ class ServerAuth(httpx2.Auth):
                         break
         except AuthorizationRequiredError as error:
             self._on_challenge(error.challenge)
+            if error.challenge and (error.challenge.insufficient_scope or self._server.oauth.scopes is None):
+                # `mcpproxy login` runs in another process, and must ask for them too.
+                await self._record(self._vault.logins.add_scopes, self._server, error.challenge.scopes)
             # A token that lacks one tool's scope still serves the others.
             if error.reason != "insufficient_scope":
                 await self._note(login, "expired" if user else "needed")
@@ -73,10 +76,13 @@ class ServerAuth(httpx2.Auth):
 
     async def _note(self, before: Login | None, state: State | None) -> None:
         if state != (before.state if before else None):
-            try:
-                await anyio.to_thread.run_sync(self._vault.logins.change, self._server, before, state)
-            except (ProxyError, OSError) as error:
-                logger.warning("The login state of %s was not recorded: %s", self._server.name, error)
+            await self._record(self._vault.logins.change, self._server, before, state)
+
+    async def _record(self, change: Callable[..., None], *arguments: object) -> None:
+        try:
+            await anyio.to_thread.run_sync(change, *arguments)
+        except (ProxyError, OSError) as error:
+            logger.warning("The login state of %s was not recorded: %s", self._server.name, error)
 
 
 def translate(server: ServerConfig, error: BaseException) -> ProxyError | None:
@@ -93,16 +99,27 @@ def translate(server: ServerConfig, error: BaseException) -> ProxyError | None:
         return AppUnavailable(
             f"The login service of '{name}' ({error.issuer}) does not let clients register themselves. Register one "
             f"there with the redirect address http://127.0.0.1:PORT/callback, then set {settings}.client_id and "
-            f"{settings}.callback_port. If the server takes an API key instead, put that in its `headers`."
+            f"{settings}.callback_port. If the service takes Client ID Metadata Documents, set "
+            f"{settings}.client_metadata_url. If the server takes an API key instead, put that in its `headers`."
         )
+    if unreached := _connection_failure(error):
+        return AppUnavailable(f"The login service of '{name}' is unavailable, and a stored login is kept. {unreached}")
     # The SDK's advice names its own classes.
     cause = ". ".join(part for part in str(error).split(". ") if "ServerSettings" not in part) or error.reason
     if isinstance(error, OAuthUnavailableError):
         advice = "Try again later; a stored login is kept."
     elif error.reason == "access_denied":
         cause, advice = "access was denied", f"To try again, run: mcpproxy login {name}"
+    elif error.error_code == "invalid_scope":
+        advice = f"Check {settings}.scopes. To forget the scopes that tools have asked for, run: mcpproxy logout {name}"
     elif error.reason == "client_issuer_mismatch":
         advice = f"If the server has moved to that issuer, set {settings}.issuer."
     else:
         advice = f"Check the URL and {settings}. If the server takes an API key instead, put that in its `headers`."
     return AppUnavailable(f"The login to '{name}' failed: {cause.rstrip('.')}. {advice}")
+
+
+def _connection_failure(error: BaseException | None) -> str | None:
+    while error and not isinstance(error, httpx2.ConnectError):
+        error = error.__cause__
+    return str(error) if error else None

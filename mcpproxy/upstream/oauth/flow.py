@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hmac
+import logging
 from urllib.parse import parse_qs
 
 import anyio
@@ -12,13 +14,15 @@ from mcpproxy.core.errors import AppUnavailable, ProxyError
 from mcpproxy.pages.html import notice
 from mcpproxy.pages.listener import Page
 from mcpproxy.pages.open_pages import PageReply, PageRequest, Pages
-from mcpproxy.protocol.sdk_oauth import AuthorizationRequest, Challenge, OAuthError
-from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.protocol.sdk_oauth import AuthorizationRequest, CarriedError, Challenge, OAuthError, UserAuth
+from mcpproxy.stores.config.model import OAuthConfig, ServerConfig
 from mcpproxy.upstream.oauth.auth import translate
 from mcpproxy.upstream.oauth.vault import Vault
 
 # The SDK ties a flow to a web application's browser session. Here the flow's own `state` is all there is.
 _SESSION = "loopback"
+
+logger = logging.getLogger(__name__)
 
 
 class LoginFlow:
@@ -26,8 +30,8 @@ class LoginFlow:
 
     page: Page
 
-    def __init__(self, server: ServerConfig, vault: Vault) -> None:
-        self._server, self._vault = server, vault
+    def __init__(self, server: ServerConfig, written_url: str, vault: Vault) -> None:
+        self._server, self._written_url, self._vault = server, written_url, vault
         self._issuer: str | None = None
         self.request: AuthorizationRequest | None = None
         self.succeeded = False
@@ -44,7 +48,10 @@ class LoginFlow:
             try:
                 auth = await self._vault.open(server, self._issuer, self.page.origin)
                 same_server = challenge if challenge and challenge.server_url == server.url else None
-                self.request = await auth.start_authorization(same_server, session_id=_SESSION)
+                scopes = await self._scopes_to_keep(auth)
+                self.request = await auth.start_authorization(
+                    same_server, session_id=_SESSION, additional_scopes=scopes
+                )
             except BaseException:
                 self.page.close()
                 raise
@@ -62,8 +69,25 @@ class LoginFlow:
             anyio.run(exchange)
         except OAuthError as error:
             raise self._ours(error) from error
-        self._vault.logins.put(self._server, "done", self._issuer)
+        self._vault.logins.put(self._server, "done", self._issuer, self._written_url)
         self.succeeded = True
+        try:
+            anyio.run(self._end_outdated_logins)
+        except (OAuthError, ProxyError) as error:
+            logger.warning("An earlier login of %s was not ended: %s", self._server.name, error)
+
+    async def _end_outdated_logins(self) -> None:
+        """Those for a URL that the config no longer has. The present client's secret is not for their issuers."""
+        for earlier in await self._vault.logged_in(self._server):
+            if self._vault.logins.is_outdated(earlier, self._written_url) and earlier.url != self._server.url:
+                await self._vault.delete(dataclasses.replace(earlier, oauth=OAuthConfig()))
+
+    async def _scopes_to_keep(self, auth: UserAuth) -> list[str]:
+        """Those that tools have needed, and unless the config names the scopes, those of the last login."""
+        tokens = await auth.get_tokens() if self._server.oauth.scopes is None else None
+        return list(
+            dict.fromkeys([*self._vault.logins.scopes(self._server), *(tokens.requested_scopes if tokens else ())])
+        )
 
     async def _issuer_of_client(self) -> str:
         login = self._vault.logins.get(self._server)
@@ -93,9 +117,12 @@ class LoginFlow:
         return AppUnavailable(self._vault.masker.diagnostic(translated.message if translated else str(error)))
 
 
-async def log_out(server: ServerConfig, vault: Vault, issuer: str | None) -> bool:
-    """Delete an expanded server's tokens. Returns whether the issuer also revoked them."""
+async def log_out(server: ServerConfig, vault: Vault) -> bool | None:
+    """Delete a server's tokens for every URL. Returns whether all were revoked too, or None if there were none."""
     try:
-        return await (await vault.open(server, issuer)).delete_tokens(revoke=True)
+        revoked = [await vault.delete(each) for each in await vault.logged_in(server)]
+    except CarriedError as error:
+        raise error.error from error
     except OAuthError as error:
         raise AppUnavailable(f"The tokens of '{server.name}' were not deleted: {error}. Try again.") from error
+    return all(revoked) if revoked else None
