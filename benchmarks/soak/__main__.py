@@ -3,20 +3,12 @@
 import argparse
 import statistics
 import sys
-import tempfile
-from contextlib import closing, contextmanager
 from pathlib import Path
 
+from benchmarks.soak.heavy import summary
 from benchmarks.soak.live import live_seconds
-from benchmarks.soak.load import SAMPLES, soak
+from benchmarks.soak.load import SAMPLES, new_home, soak
 from benchmarks.soak.sessions import searching_sessions
-from tests.support.home import Home
-
-
-@contextmanager
-def new_home():
-    with tempfile.TemporaryDirectory() as folder, closing(Home(Path(folder))) as home:
-        yield home
 
 
 def main():
@@ -26,16 +18,18 @@ def main():
     parser.add_argument("--era", choices=("legacy", "modern"), default="legacy", help="the client's era")
     parser.add_argument("--models", type=Path, help="a models folder, for the sessions that search")
     parser.add_argument("--soak-only", action="store_true")
+    parser.add_argument("--heavy", action="store_true", help="mix in large inputs, large results and slow hooks")
     given = parser.parse_args()
     if min(given.servers, given.in_flight, given.rounds) < 1 or given.calls < SAMPLES:
         parser.error(f"counts must be positive, and --calls at least {SAMPLES}")
 
     with new_home() as home:
         sizes = {"servers": given.servers, "in_flight": given.in_flight, "calls": given.calls}
-        report = soak(home, **sizes, seed=given.seed, era=given.era)
+        report = soak(home, **sizes, seed=given.seed, era=given.era, heavy=given.heavy)
     print(f"{given.calls} calls in {report.seconds:.0f} s, {report.kills} servers killed: {dict(report.outcomes)}")
     for sample in report.samples:
         print(" ", sample)
+    print(summary(report.pings))
     print("\n".join(report.faults[:20]) or "No fault.", flush=True)
     if not given.soak_only:
         with new_home() as home:

@@ -1,17 +1,22 @@
 """Calls under fire: many at once, while servers are killed at random. The servers' own journals say what ran."""
 
 import random
+import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
+from benchmarks.soak.heavy import LOAD_TABLE, SECRET, Pinger, add_hooks, add_secret, heavy_mix
 from tests.support.client import body
+from tests.support.home import Home
 
+SERVER = Path(__file__).with_name("server.py")
 CALLS_PER_KILL = 40
 SAMPLES = 10
 QUESTION = {"method": "elicitation/create", "params": {"message": "Go on?", "requestedSchema": {"type": "object"}}}
@@ -44,17 +49,28 @@ class Report:
     outcomes: Counter
     samples: list
     faults: list
+    pings: list
 
 
-def soak(home, *, servers, in_flight, calls, seed, era):
+@contextmanager
+def new_home():
+    with tempfile.TemporaryDirectory() as folder, closing(Home(Path(folder))) as home:
+        yield home
+
+
+def soak(home, *, servers, in_flight, calls, seed, era, heavy=False):
     dice = random.Random(seed)
-    tools = [name for name, _, _ in MIX]
-    mocks = [home.mock(f"s{n}", tools, era=("legacy", "modern")[n % 2]) for n in range(servers)]
+    mix, settings = (MIX + heavy_mix(), add_secret(home)) if heavy else (MIX, {})
+    tools = [LOAD_TABLE if name == "count" else name for name in dict.fromkeys(name for name, _, _ in mix)]
+    eras = ("legacy", "modern")
+    mocks = [home.mock(f"s{n}", tools, era=eras[n % 2], settings=settings, script=SERVER) for n in range(servers)]
     home.run("index")
+    if heavy:
+        add_hooks(home)
     accept = {"elicitation/create": lambda params: {"action": "accept", "content": {}}}
     client = home.serve(era=era, capabilities={"elicitation": {}}, answers=accept)
     proxy = psutil.Process(client.process.pid)
-    plan = [(n, dice.randrange(servers), dice.choices(MIX, [share for *_, share in MIX])[0]) for n in range(calls)]
+    plan = [(n, dice.randrange(servers), dice.choices(mix, [share for *_, share in mix])[0]) for n in range(calls)]
     answers, samples, killed, lock = {}, [], set(), threading.Lock()
 
     def call(step):
@@ -70,12 +86,12 @@ def soak(home, *, servers, in_flight, calls, seed, era):
             answers[number] = "foreign answer" if foreign else "ok", "ok"
         if number % CALLS_PER_KILL == 0:
             with lock, suppress(psutil.Error, IndexError):
-                victim = dice.choice([child for child in proxy.children() if _is_mock(child)])
+                victim = dice.choice([child for child in proxy.children() if is_mock(child)])
                 victim.kill()
                 killed.add(victim.pid)
 
     started, share = time.monotonic(), -(-calls // SAMPLES)
-    with ThreadPoolExecutor(in_flight) as pool:
+    with Pinger(client) as pinger, ThreadPoolExecutor(in_flight) as pool:
         for done, _ in enumerate(pool.map(call, plan), 1):
             if done % share == 0 or done == calls:
                 samples.append(_sample(proxy, done))
@@ -89,15 +105,18 @@ def soak(home, *, servers, in_flight, calls, seed, era):
     ]
     faults += [f"call {n} got another call's answer" for n, answer in answers.items() if answer[0] == "foreign answer"]
     faults += [f"request {n} got {replies[n]} answers" for n in range(1, max(replies) + 1) if replies[n] != 1]
-    faults += [f"process {process.pid} outlived the proxy" for process in descendants if _is_mock(process)]
+    faults += [f"process {process.pid} outlived the proxy" for process in descendants if is_mock(process)]
     faults += ["the proxy logged a traceback"] if "Traceback" in client.stderr else []
     outcomes = Counter(answer[0] for answer in answers.values())
-    return Report(seconds, len(killed), outcomes, samples, faults + _growth(samples, servers))
+    faults += ["a secret was shown"] if any(SECRET in str(message) for message in client.messages) else []
+    # With large messages and hooks, a sample shows what happens to be in flight, and no trend.
+    faults += [] if heavy else _growth(samples, servers)
+    return Report(seconds, len(killed), outcomes, samples, faults, pinger.milliseconds)
 
 
-def _is_mock(process):
+def is_mock(process):
     try:
-        return any(word.endswith("mock_server.py") for word in process.cmdline())
+        return any(word.endswith(("mock_server.py", str(SERVER))) for word in process.cmdline())
     except psutil.Error:
         return False
 

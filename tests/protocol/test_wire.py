@@ -1,6 +1,7 @@
 """Properties of the line parser."""
 
 import json
+import threading
 
 import anyio
 import pytest
@@ -89,3 +90,23 @@ def test_one_bad_message_of_a_batch_costs_only_itself():
 
 def test_half_a_line_at_the_end_answers_nothing():
     assert relay(b'{"jsonrpc":"2.0","id":1,"result":{"content":[', 7) == ([], [])
+
+
+def test_only_a_ping_overtakes_a_large_message_that_is_being_parsed(monkeypatch):
+    real, pinged = wire.parse, threading.Event()
+
+    def slow_parse(data):
+        assert len(data) < 1000 or pinged.wait(60)
+        return real(data)
+
+    monkeypatch.setattr(wire, "parse", slow_parse)
+    sent = [{"method": "large", "params": {"text": "x" * 300_000}}, {"method": "small"}, {"method": "ping", "id": 1}]
+    lines = iter(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n" for message in sent)
+
+    async def read():
+        return next(lines, b"")
+
+    async def main():
+        return [pinged.set() or item.message.method async for item in wire.LineChannel(read, None)]
+
+    assert anyio.run(main) == ["ping", "large", "small"]

@@ -8,7 +8,7 @@ import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("echo", "hold", "big", "fail")]
+TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("echo", "hold", "big", "fail", "odd")]
 JSON = {"Content-Type": "application/json"}
 EVENTS = {"Content-Type": "text/event-stream"}
 
@@ -17,9 +17,11 @@ class HttpMock:
     """/mcp is Streamable HTTP without a GET stream, /sse is SSE, and /moved redirects to /moved/.
 
     The tool `fail` runs, and then answers with the HTTP `status` and `body` in its arguments, or hangs up.
+    As a web proxy, it answers for http://far.invalid.
     """
 
-    def __init__(self):
+    def __init__(self, tls=None):
+        self._tls = tls
         self.sessions, self.runs, self.requests, self.sockets = {}, [], [], []
         self.refusal = None
         self.forgotten = (404, "")
@@ -28,10 +30,12 @@ class HttpMock:
         self.start()
 
     def url(self, path):
-        return f"http://127.0.0.1:{self.port}{path}"
+        return f"http{'s' if self._tls else ''}://127.0.0.1:{self.port}{path}"
 
     def start(self):
         self._server = _Server(("127.0.0.1", self.port), _Handler)
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         self._server.mock, self.port = self, self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -45,6 +49,10 @@ class HttpMock:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
+    def silence(self):
+        """The open streams stay open, and nothing more comes out of them."""
+        self.sessions = {session: queue.SimpleQueue() for session in self.sessions}
+
     def count(self, method):
         return sum(request["message"].get("method") == method for request in self.requests)
 
@@ -56,6 +64,12 @@ class HttpMock:
             outcome = {"result": {"tools": TOOLS}}
         elif method == "tools/call":
             self.runs.append(params)
+            if params["name"] == "odd":
+                odd = {
+                    "content": [{"type": "text", "text": "cut \ud83d"}],
+                    "structuredContent": {"ratio": float("nan")},
+                }
+                return json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": odd})
             if params["name"] == "hold":
                 self.release.wait()
             text = "日本語é" * 1_000_000 if params["name"] == "big" else json.dumps({"tool": params["name"], **params})
@@ -84,7 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body.encode())
 
     def handle_any(self):
-        mock, (path, _, query) = self.server.mock, self.path.partition("?")
+        mock, (path, _, query) = self.server.mock, self.path.removeprefix("http://far.invalid").partition("?")
         message = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         mock.sockets.append(self.connection)
         mock.requests.append({"verb": self.command, "query": query, "headers": self.headers, "message": message})
@@ -127,6 +141,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif sse:
             threading.Thread(target=lambda: events.put(mock.answer(message)), daemon=True).start()
             self.reply(202)
+        elif self.path.endswith("as=events"):
+            self.reply(200, f"id: 1\ndata:\n\ndata: {mock.answer(message)}\n\n", {**EVENTS, "Mcp-Session-Id": session})
+        elif self.path.endswith("as=batch") and message["method"] == "tools/call":
+            self.reply(200, f'[{{"jsonrpc":"2.0","method":"notifications/unknown"}},{mock.answer(message)}]', JSON)
         else:
             self.reply(200, mock.answer(message), {**JSON, "Mcp-Session-Id": session})
 

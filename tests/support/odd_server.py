@@ -7,6 +7,10 @@ noisy       writes junk to stdout around every message, and a megabyte to stderr
 probe       "dies", "hangs" or "ignored": what server/discover does to it
 listing     "endless", "circular", "error", "silent", "restless", "dies_on_page_2" or "late_addition"
 wants_roots asks for roots after the handshake and after each change
+says        the message of the listing's error
+late        a tool that is added and announced a second after the first listing
+ttl         the ttlMs of the list of tools
+cursor      text that every cursor must end with
 brood       starts children that ignore SIGTERM, and itself outlives its stdin
 """
 
@@ -30,7 +34,7 @@ def await_file(path):
 
 
 class OddServer(MockServer):
-    roots = None
+    roots = task = None
 
     def run(self):
         if "needs" in self.spec and not Path(self.spec["needs"]).exists():
@@ -81,6 +85,15 @@ class OddServer(MockServer):
             await_file(self.spec["list_gate"])
         if method == "tools/list" and "listing" in self.spec:
             return self.list_oddly(self.spec["listing"], int(params.get("cursor", 0)))
+        if method == "tools/list":
+            return self.list_with_extras(params, modern)
+        if method == "tools/call" and "task" in params:
+            self.task = {key: value for key, value in params.items() if key != "task"}
+            return {"task": {"taskId": "t", "status": "working", "pollInterval": 1}}
+        if method.startswith("tasks/"):
+            return (
+                super().answer("tools/call", self.task, modern) if method == "tasks/result" else {"status": "working"}
+            )
         if method == "completion/complete":
             return {"completion": {"values": [self.name, *params["ref"].values()]}}
         if method in ("resources/subscribe", "resources/unsubscribe"):
@@ -90,13 +103,22 @@ class OddServer(MockServer):
             result["capabilities"]["completions"] = {}
         return result
 
+    def list_with_extras(self, params, modern):
+        if late := self.spec.pop("late", None):
+            threading.Timer(1, self.do_swap, [{"tools": [*self.tools, late]}, None]).start()
+        ending = self.spec.get("cursor", "")
+        page = super().answer("tools/list", {"cursor": params.get("cursor", "0").removesuffix(ending)}, modern)
+        if "nextCursor" in page:
+            page["nextCursor"] += ending
+        return page | ({"ttlMs": self.spec["ttl"]} if "ttl" in self.spec else {})
+
     def list_oddly(self, habit, page):
         tools = self.tools
         if habit == "endless":
             more = [definition(f"t{page}_{number}") for number in range(1000)]
             return {"tools": more if page else tools, "nextCursor": str(page + 1)}
         if habit == "error":
-            raise Refusal({"code": -32603, "message": "the database is locked"})
+            raise Refusal({"code": -32603, "message": self.spec.get("says", "the database is locked")})
         if habit == "silent":
             threading.Event().wait()
         if habit == "dies_on_page_2" and page:
@@ -110,6 +132,24 @@ class OddServer(MockServer):
     def do_hold(self, arguments, call):
         await_file(arguments["until"])
         return text({"pid": os.getpid()})
+
+    def do_ask_later(self, arguments, call):
+        await_file(arguments["until"])
+        return self.do_ask(arguments, call)
+
+    def do_grow(self, arguments, call):
+        """Gains a tool, and tells nobody."""
+        self.tools = [*self.tools, definition("grown")]
+        return text("grown")
+
+    def do_raw(self, arguments, call):
+        self.raw(arguments["line"].encode() + b"\n")
+        threading.Event().wait()
+
+    def do_shout(self, arguments, call):
+        """Writes a line that is no message, and dies."""
+        self.raw(arguments["text"].encode() + b"\n")
+        os._exit(1)
 
     def do_roots(self, arguments, call):
         return text({"roots": self.roots})

@@ -1,0 +1,93 @@
+"""No wrong catalog and no wedged server lasts."""
+
+import os
+import signal
+import time
+
+from mcpproxy.core.types import Tool
+from mcpproxy.stores.catalogs import Catalog, CatalogStore
+from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.config.model import ServerConfig
+from tests.support.client import body, until
+from tests.support.http_mock import HttpMock
+from tests.support.rig import alive, failure, posix_only, says_state_is_new, works
+
+
+def listed_and_stopped(rig, mock):
+    until(lambda: rig.client.apps() and mock.pids and not any(map(alive, mock.pids)))
+
+
+def test_a_tool_that_comes_late_is_cached_and_runs_after_a_restart(rig):
+    empty, early = rig.odd("empty", [], late="late"), rig.odd("early", late="late")
+    for name, mock in {"empty": empty, "early": early}.items():
+        listed_and_stopped(rig, mock)
+        assert f"{name}__late" in rig.client.found("late")
+        assert body(rig.client.use(f"{name}__late"))["tool"] == "late"
+
+
+def test_an_empty_catalog_is_named_and_heals_at_a_miss(rig):
+    mock = rig.mock("app", [])
+    listed_and_stopped(rig, mock)
+    assert "listed no tools" in rig.client.apps()["app"]["detail"]
+    mock.respec(tools=["echo"])
+    assert works(rig.client, "app") and not rig.client.apps()["app"]["detail"]
+
+
+def test_a_miss_lists_an_app_again_only_if_its_catalog_is_over_a_day_old(rig):
+    mock = rig.mock("app")
+    listed_and_stopped(rig, mock)
+    mock.respec(tools=["echo", "gained"])
+    assert "mcpproxy index" in failure(rig.client.use("app__gained"), "unknown_tool", "no")["message"]
+    assert len(mock.pids) == 1
+    long_ago = time.time() - 25 * 3600
+    os.utime(CatalogStore(rig.paths).path(load_config(rig.paths.config).servers["app"]), (long_ago, long_ago))
+    assert body(rig.client.use("app__gained"))["tool"] == "gained"
+
+
+def test_a_running_servers_list_is_renewed_when_its_time_is_up(rig):
+    brief, lasting = (rig.odd(name, ["grow"], era="modern", ttl=ttl) for name, ttl in (("brief", 1), ("lasting", 9e9)))
+    for name in ("brief", "lasting"):
+        rig.client.use(f"{name}__grow")
+    until(lambda: rig.client.apps()["brief"]["tool_count"] == 2)
+    assert len(lasting.received("tools/list")) == 1 and len(brief.pids) == 1
+
+
+def test_each_kind_of_client_keeps_the_tools_that_it_may_have(home):
+    store, server = CatalogStore(home.paths), ServerConfig("app", "run")
+
+    def listed(declared, *names):
+        store.save(server, Catalog([Tool("app", {"name": name}) for name in names], declared=declared))
+
+    def seen(*declared):
+        return list(store.load(server, declared).by_name)
+
+    listed(["sampling"], "plain", "sample")
+    listed([], "plain")
+    listed(["sampling"], "plain", "sample")
+    assert (seen("sampling"), seen()) == (["plain", "sample"], ["plain"])
+    listed(["roots", "sampling"], "plain", "sample", "new")
+    assert "new" in seen("sampling") and "new" in seen()
+    listed([], "plain", "sample", "new", "newer")
+    assert "newer" in seen("sampling")
+
+
+@posix_only
+def test_a_wedged_server_is_replaced_and_a_merely_slow_one_is_kept(rig):
+    mock = rig.mock("app", ["echo", "sleep"], settings={"call_timeout_seconds": 1})
+    until(lambda: works(rig.client, "app"))
+    failure(rig.client.use("app__sleep", {"seconds": 60}), "timeout", "unknown")
+    assert works(rig.client, "app") and len(mock.pids) == 1
+    os.kill(mock.pids[0], signal.SIGSTOP)
+    failure(rig.client.use("app__echo"), "timeout", "unknown")
+    result = rig.client.use("app__echo")
+    assert body(result)["tool"] == "echo" and says_state_is_new(result) and not alive(mock.pids[0])
+
+
+def test_a_silently_dead_event_stream_is_replaced(rig):
+    host = HttpMock()
+    rig.add("app", url=host.url("/sse"), transport="sse", call_timeout_seconds=1)
+    until(lambda: works(rig.client, "app"))
+    host.silence()
+    failure(rig.client.use("app__echo"), "timeout", "unknown")
+    assert works(rig.client, "app") and host.count("initialize") == 2
+    host.stop()
