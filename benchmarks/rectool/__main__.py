@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 import click
 
+from benchmarks.rectool import outside
 from benchmarks.rectool import report as reporting
 from benchmarks.rectool.agent import MAX_CALLS, MAX_TURNS
 from benchmarks.rectool.chat import Chat
@@ -106,6 +107,38 @@ def run(
 ) -> None:
     """Let a chat model attempt the tasks."""
     anyio.run(Bench(folder, sample, sets).run, mode, _chat(**endpoint), max_turns, max_calls)
+
+
+@main.command()
+@_folder
+@click.argument("task_ids", metavar="[TASK]...", nargs=-1)
+@_sample
+def show(folder: Folder, task_ids: tuple[str, ...], sample: int | None) -> None:
+    """Print what an agent is told for each TASK, such as L3-048, or for a sample."""
+    for task in [outside.find_task(folder, name) for name in task_ids] or Bench(folder, sample).tasks:
+        click.echo(f"[{task.id}] {task.prompt}\n")
+
+
+@main.command()
+@_folder
+@click.option("--mode", type=click.Choice(list(MODES)), required=True)
+@click.option("--task", "task_id", help=f"The task that the calls are for, unless their _meta has {outside.TASK_KEY}.")
+@_sets
+def serve(folder: Folder, mode: str, task_id: str | None, sets: Path | None) -> None:
+    """Serve the sandbox to any MCP client on stdio, and record its calls."""
+    outside.serve(Bench(folder, None, sets), mode, task_id)
+
+
+@main.command()
+@_folder
+@click.argument("task_id", metavar="TASK")
+@click.argument("values", metavar="VALUE...", nargs=-1)
+@click.option("--mode", type=click.Choice(list(MODES)), required=True)
+@click.option("--model", required=True, help="The agent's name in the report.")
+def answer(folder: Folder, task_id: str, values: tuple[str, ...], mode: str, model: str) -> None:
+    """End a task that an MCP client has worked on, and score its answer and its calls. A task has one try."""
+    for name, value in outside.answer(folder, mode, model, task_id, list(values)).items():
+        click.echo(f"{name}: {'–' if value is None else f'{value:g}'}")
 
 
 @main.command()

@@ -16,7 +16,7 @@ MAX_CALLS = 6
 
 # The prompts show no example, because small models copy one word for word.
 _SYSTEM = """You answer a person's request with the help of tools. You cannot ask them anything: where they are vague, \
-take the most sensible reading. When a tool returns several things, the first is the best.
+take the most sensible reading. When a tool returns several things, they come up in that order.
 
 Tools:
 {tools}
@@ -27,7 +27,7 @@ _ASK_CALLS = (
     'Now call tools. Reply with "calls", an array of up to {limit} objects, each with a tool\'s "name" and its '
     '"inputs". Calls in one reply cannot see each other\'s results.'
 )
-_ANSWER_FORM = '"answer", an array with one id, link, number or word from the results for each question.'
+_ANSWER_FORM = '"answer", an array with one id, link, number or word from the results for each numbered question.'
 _PLAN = record(plan={"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": 8})
 _ANSWER = record(answer={"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": 3})
 
@@ -56,7 +56,7 @@ async def solve(
         return reply.value or {}
 
     try:
-        episode.plan = _strings((await ask(f"Request: {task.request}\n{_ASK_PLAN}", _PLAN)).get("plan"))
+        episode.plan = _strings((await ask(f"{task.prompt}\n{_ASK_PLAN}", _PLAN)).get("plan"))
         reply = await ask(_ASK_CALLS.format(limit=max_calls), calls)
         while (reply.get("calls") or "answer" not in reply) and episode.turns < max_turns:
             results = await _execute(episode, connection, reply.get("calls"), max_calls)

@@ -32,6 +32,9 @@ class Connection:
     """Returns a tool result as wire JSON; a protocol error becomes an error result."""
     proxied: bool
 
+    def lists(self, name: str) -> bool:
+        return any(tool["name"] == name for tool in self.tools)
+
 
 @asynccontextmanager
 async def direct(seed: int) -> AsyncIterator[Connection]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from benchmarks.rectool.connections import Connection, payload_of, text_of
 from benchmarks.rectool.tasks.task import follow
+from mcpproxy.gateway.kept import READ_RESULT
 from mcpproxy.policy.values import parse_json
 
 
@@ -31,11 +32,14 @@ class Episode:
     task: str
     plan: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    rereads: list[str] = field(default_factory=list)
     answer: list[str] = field(default_factory=list)
     searches: int = 0
     turns: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    bytes_read: int = 0
+    """The text of all results, searches included."""
     ended: str = "out of turns"
     replies: list[str] = field(default_factory=list)
 
@@ -46,8 +50,12 @@ class Episode:
     async def perform(self, connection: Connection, name: str, inputs: dict) -> dict:
         """Call a tool, record it under the current turn, and return its result."""
         result = await connection.call(name, inputs)
-        listed = any(tool["name"] == name for tool in connection.tools)
-        if not connection.proxied or not listed:
+        self.record(name, inputs, result, listed=connection.lists(name), proxied=connection.proxied)
+        return result
+
+    def record(self, name: str, inputs: dict, result: dict, *, listed: bool, proxied: bool) -> None:
+        self.bytes_read += len(text_of(result).encode())
+        if not proxied or not listed:
             self._note(name, inputs, [], _status(result), listed or not result.get("isError"), result)
         elif name != "use_tool":
             self.searches += 1
@@ -57,29 +65,41 @@ class Episode:
             inner = inputs.get("name") if isinstance(inputs.get("name"), str) else ""
             known = bool(inner) and _known(result)
             self._note(inner or name, _decoded(inputs.get("inputs")) or {}, [], _status(result), known, result)
-        return result
 
     def _note_plan(self, steps: list, entries: list[dict]) -> None:
-        payloads = {entry["id"]: payload_of(entry["result"]) for entry in entries if entry["status"] == "ok"}
-        for step, entry in zip(map(_decoded, steps), entries, strict=True):
+        """A `for_each` counts as one call. A quiet or picked step shows too little to resolve references."""
+        pairs = [({"result": {}} | entry, _decoded(step)) for entry, step in zip(entries, steps, strict=True)]
+        whole = [entry for entry, step in pairs if entry["status"] == "ok" and not step.get("pick")]
+        payloads = {entry["id"]: payload_of(entry["result"]) for entry in whole if entry["result"]}
+        for entry, step in pairs:
             inputs, linked = _decoded(step.get("inputs")) or {}, []
             resolved = {}
             for key, value in inputs.items():
                 literal = isinstance(value, dict) and "$literal" in value
                 resolved[key] = value["$literal"] if literal else _resolved(value, payloads)
-                if not literal and resolved[key] != value:
+                if not literal and has_placeholder(value) and (entry["status"] == "ok" or resolved[key] != value):
                     linked.append(key)
             self._note(step["name"], resolved, linked, entry["status"], _known(entry["result"]), entry["result"])
 
     def _note(self, name: str, inputs: Any, linked: list[str], status: str, known: bool, result: dict) -> None:
+        if name == READ_RESULT.full_name:
+            # Reading a kept result again calls no tool, but what it shows has come from one.
+            self.rereads.append(text_of(result))
+            return
         self.calls.append(Call(self.turns, name, inputs, linked, status, known, text_of(result)))
 
 
+def has_placeholder(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(has_placeholder, value))
+    return isinstance(value, dict) and bool(value.keys() & {"$from", "$item"})
+
+
 def _resolved(value: Any, payloads: dict[str, dict]) -> Any:
-    """A reference that leads nowhere stays as it was written."""
+    """A reference that picks, or that leads nowhere, stays as it was written."""
     if isinstance(value, list):
         return [_resolved(item, payloads) for item in value]
-    if isinstance(value, dict) and "$from" in value:
+    if isinstance(value, dict) and "$from" in value and not value.get("pick"):
         with suppress(LookupError, TypeError, ValueError):
             return follow(payloads[str(value["$from"])], value.get("path", ""))
     return value

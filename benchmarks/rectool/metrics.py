@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from itertools import permutations
 from statistics import fmean
 
-from benchmarks.rectool.episode import Call, Episode
+from benchmarks.rectool.episode import Call, Episode, has_placeholder
 from benchmarks.rectool.sandbox.server import problems
 from benchmarks.rectool.sandbox.tools import TOOLS
 from benchmarks.rectool.tasks.task import Task, links
 
 SHARES = ("valid names", "schema compliance", "execution success", "tool F1", "dependencies", "hit ratio")
-COUNTS = ("calls", "searches", "turns", "tokens")
+COUNTS = ("calls", "searches", "turns", "tokens", "bytes read")
+# A link, an id, a phone number and a number. Anything else is words.
+_FORMS = (r"https://\S*\w", r"\b[pbvu]_\d+", r"\d+-\d+", r"\d+")
 
 
 def score(task: Task, episode: Episode) -> dict[str, float | None]:
@@ -21,7 +25,7 @@ def score(task: Task, episode: Episode) -> dict[str, float | None]:
     chosen, needed = {call.name for call in episode.calls}, set(task.tools)
     return {
         "valid names": mean(call.known for call in made),
-        "schema compliance": mean(not problems(call.name, call.inputs) for call in made if call.name in TOOLS),
+        "schema compliance": mean(_fits_schema(call) for call in made if call.name in TOOLS),
         "execution success": mean(call.status == "ok" for call in made),
         "tool F1": 2 * len(chosen & needed) / (len(chosen) + len(needed)),
         "dependencies": mean(_fed(made, step["name"], key) for step in task.workflow for key in links(step)),
@@ -29,7 +33,8 @@ def score(task: Task, episode: Episode) -> dict[str, float | None]:
         "calls": len(made),
         "searches": episode.searches,
         "turns": episode.turns,
-        "tokens": episode.prompt_tokens + episode.completion_tokens,
+        "tokens": episode.prompt_tokens + episode.completion_tokens or None,
+        "bytes read": episode.bytes_read,
     }
 
 
@@ -51,18 +56,39 @@ def _fed(calls: list[Call], name: str, parameter: str) -> bool:
 
 
 def _hit_ratio(task: Task, episode: Episode) -> float:
-    """Only as many entries count as there were questions, and only the first value in each, so listing all can't pay.
+    """Each question gets one try, from the entries of its form in any order. So listing every candidate can't pay.
 
-    The value must also have come from a tool, since some can be guessed.
+    Entries of another form, and values found on the way, cost nothing. A value must also have come from a tool, since
+    some can be guessed.
     """
-    seen = " ".join(call.result for call in episode.calls if call.status == "ok")
-    given = {_value(entry) for entry in episode.answer[: len(task.targets)]}
-    return fmean(any(one in given and _mentions(seen, one) for one in target.accepted) for target in task.targets)
+    seen = " ".join([*(call.result for call in episode.calls if call.status == "ok"), *episode.rereads])
+    given = {_value(entry) for entry in episode.answer}
+    accepted = {one for target in task.targets for one in target.accepted}
+    hits = 0
+    for form, tries in Counter(_form(target.accepted[0]) for target in task.targets).items():
+        guesses = {one for one in given if _form(one) == form}
+        if len(guesses) > tries:
+            guesses -= set(task.waypoints) - accepted
+        grounded = [one for one in guesses if _mentions(seen, one)] if len(guesses) <= tries else []
+        wanted = [target.accepted for target in task.targets if _form(target.accepted[0]) == form]
+        orders = permutations([*grounded, *[None] * (tries - len(grounded))])
+        hits += max(sum(one in options for one, options in zip(order, wanted, strict=True)) for order in orders)
+    return hits / len(task.targets)
+
+
+def _form(value: str) -> int | None:
+    return next((number for number, pattern in enumerate(_FORMS) if re.fullmatch(pattern, value)), None)
+
+
+def _fits_schema(call: Call) -> bool:
+    """A reference whose value the reply did not show can't be checked, and is taken to fit."""
+    hidden = tuple(f"$.{key}" for key in call.linked if has_placeholder(call.inputs[key]))
+    return all(problem.startswith(hidden) for problem in problems(call.name, call.inputs))
 
 
 def _value(entry: str) -> str:
     """The id, link or number in an entry such as "Blue Fox Cafe (b_351)" or "$267", else its words."""
-    for pattern in (r"https://\S*\w", r"\b[pbv]_\d+", r"\d+(?:-\d+)?"):
+    for pattern in _FORMS:
         if found := re.search(pattern, entry.lower()):
             return found.group()
     return "_".join(re.findall("[a-z]+", entry.lower()))

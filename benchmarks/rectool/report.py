@@ -95,6 +95,6 @@ def _table(title: str, rows: dict[str, Scores], columns: tuple[str, ...]) -> str
 def _cell(metric: str, value: float | None) -> str:
     if value is None:
         return "–"
-    if metric == "tokens":
+    if metric in ("tokens", "bytes read"):
         return f"{value:,.0f}"
     return f"{value:.1f}" if metric in metrics.COUNTS else f"{100 * value:.1f}"

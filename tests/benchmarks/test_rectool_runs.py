@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import threading
 from dataclasses import asdict
 from functools import partial
@@ -25,6 +26,7 @@ from benchmarks.rectool.tasks.generate import generate, sample
 from benchmarks.rectool.tasks.judge import Rejected
 from benchmarks.rectool.tasks.rewrite import rewrite
 from benchmarks.rectool.tasks.task import Target, Task, execute, follow, links
+from tests.support.client import RawClient
 
 pytestmark = pytest.mark.xdist_group("rectool")
 
@@ -181,6 +183,39 @@ def test_a_run_resumes_and_is_judged_and_reported(tmp_path, proxy, tasks, endpoi
     assert f"| {chosen[0].kind} | 1 |" in report
 
 
+def test_any_mcp_client_can_be_the_agent(tmp_path, tasks):
+    first, second = [task for task in tasks if task.level == 3][:2]
+    Folder(tmp_path).save_tasks(0, [first, second])
+
+    def command(name, *arguments):
+        return CliRunner().invoke(main, [name, str(tmp_path), *arguments])
+
+    shown = command("show", first.id).output
+    assert first.request in shown and f"1. {first.questions[0]}" in shown and second.request not in shown
+    argv = [sys.executable, "-m", "benchmarks.rectool", "serve", str(tmp_path), "--mode", "direct", "--task", first.id]
+    with RawClient(argv, cwd=connections.ROOT) as client:
+        assert len(client.tool_names()) == 32
+        for reply in one_by_one(first)[1:-1]:
+            client.call(reply["calls"][0]["name"], reply["calls"][0]["inputs"])
+        client.call("web__search_web", {}, _meta={"rectool/task": second.id})
+    options = ("--mode", "direct", "--model", "a client")
+    scores = command("answer", first.id, *one_by_one(first)[-1]["answer"], *options).output
+    assert all(f"{name}: 1\n" in scores for name in metrics.SHARES), scores
+    assert "one try" in command("answer", first.id, "p_1", *options).output
+    scores = command("answer", second.id, *one_by_one(second)[-1]["answer"], *options).output
+    assert "hit ratio: 0\n" in scores and "schema compliance: 0\n" in scores
+    assert "Agent: a client" in command("report").output
+
+
+def test_a_plan_that_picks_and_hides_is_scored_like_a_plain_one(proxy, tasks):
+    task = next(task for task in tasks if task.level == 3 and task.targets[0].path.startswith("/ids/"))
+    *hidden, last = task.workflow
+    calls = [*(step | {"quiet": True} for step in hidden), last | {"pick": f"ids[{task.targets[0].path[-1]}]"}]
+    episode = Episode(task.id, answer=task.targets[0].accepted[:1])
+    proxy(episode.perform, "use_tool", {"calls": calls})
+    assert shares([metrics.score(task, episode)]) == dict.fromkeys(metrics.SHARES, 1)
+
+
 def test_the_chart_is_drawn_from_a_large_enough_result(tmp_path, tasks):
     pytest.importorskip("matplotlib")
     folder, chart = Folder(tmp_path), tmp_path / "chart.png"
@@ -233,13 +268,15 @@ def test_a_rewording_is_kept_only_if_it_is_fair(tasks, endpoint):
         (["Blue Fox Cafe (B_351)", "$267"], "b_351 267", 1),
         (["267", "b_352"], "b_352 267", 1),
         (["b_351"], "b_351 267", 0.5),
-        (["b_1", "b_2", "b_351", "267"], "b_351 267", 0),
+        (["b_1", "b_2", "b_351", "267"], "b_351 267", 0.5),
+        (["https://guides.example/1", "b_499", "b_351", "267"], "b_351 267", 1),
+        (["b_351", "b_352", "266", "267"], "b_351 b_352 266 267", 0),
         (["b_1, b_351", "2670"], "b_351 267", 0),
         (["b_351", "267"], "b_3510 1.267", 0),
     ],
 )
 def test_a_hit_is_a_wanted_value_that_a_tool_gave_and_not_one_of_a_long_list(answer, seen, ratio):
     targets = [Target("s1", "/ids/0", ["b_351", "b_352"]), Target("s2", "/price", ["267"])]
-    task = Task("t", 2, "", "", "", "", [{"id": "s1", "name": "x", "inputs": {}}], targets)
+    task = Task("t", 2, "", "", "", "", [{"id": "s1", "name": "x", "inputs": {}}], targets, waypoints=["b_499"])
     episode = Episode("t", calls=[Call(1, "x", {}, [], "ok", True, seen)], answer=answer)
     assert metrics.score(task, episode)["hit ratio"] == ratio

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -15,11 +16,12 @@ from benchmarks.rectool.errors import BenchmarkError
 from benchmarks.rectool.sandbox.server import problems
 from benchmarks.rectool.sandbox.tools import SERVERS, TOOLS
 from benchmarks.rectool.sandbox.world import DOMAINS, world_of
+from benchmarks.rectool.tasks import slots
 from benchmarks.rectool.tasks.fuzzify import Blurred
 from benchmarks.rectool.tasks.generate import generate, sample
 from benchmarks.rectool.tasks.judge import Rejected, judge
 from benchmarks.rectool.tasks.synthesize import Draft
-from benchmarks.rectool.tasks.task import KINDS, execute, follow, level_of, links
+from benchmarks.rectool.tasks.task import CONTRADICTORY, KINDS, UNCERTAIN, execute, follow, level_of, links
 from mcpproxy.core.types import Tool
 from mcpproxy.search.needs import Needs
 
@@ -62,6 +64,18 @@ def test_a_request_is_blurred_but_keeps_the_ids_that_it_needs_and_names_no_tool(
                 if key.endswith(("_id", "_ids", "url", "username", "itude", "city")) and key not in links(call):
                     parts = value if isinstance(value, list) else [value]
                     assert all(str(part) in task.request for part in parts), task.id
+
+
+def test_taking_the_first_id_or_copying_a_number_does_not_pay(tasks):
+    paths = [target.path for task in tasks for target in task.targets]
+    assert paths.count("/ids/0") < 0.3 * len(paths)
+    assert all(len(task.questions) == len(task.targets) for task in tasks)
+    for seed in range(20):
+        scene = slots.Scene(Random(seed), "businesses", None, "")
+        for slot in (slots.max_price, slots.min_rating, slots.hour, slots.radius_km, slots.category, slots.aspect):
+            choice = slot(scene)
+            for kind in choice.blurs.keys() & {CONTRADICTORY, UNCERTAIN}:
+                assert not re.search(rf"\b{choice.value}\b", choice.blurs[kind][0].partition("(")[0]), choice
 
 
 def test_the_same_seed_gives_the_same_tasks_in_another_process(tasks):

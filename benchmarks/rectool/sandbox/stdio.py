@@ -13,6 +13,12 @@ METHOD_NOT_FOUND = -32601
 
 
 def serve(name: str, definitions: list[dict], call: Callable[[str, dict], dict]) -> None:
+    """`call` takes a tool's name and inputs, and gives the JSON for its result's text."""
+    serve_results(name, definitions, lambda params: _result(call, params["name"], params.get("arguments") or {}))
+
+
+def serve_results(name: str, definitions: list[dict], answer: Callable[[dict], dict]) -> None:
+    """`answer` takes the params of a tools/call, and gives its whole result."""
     for line in sys.stdin.buffer:
         request = json.loads(line)
         if "id" not in request:
@@ -28,7 +34,7 @@ def serve(name: str, definitions: list[dict], call: Callable[[str, dict], dict])
             case "tools/list":
                 reply = {"result": {"tools": definitions}}
             case "tools/call":
-                reply = {"result": _result(call, params["name"], params.get("arguments") or {})}
+                reply = {"result": answer(params)}
             case method:
                 reply = {"error": {"code": METHOD_NOT_FOUND, "message": f"Method not found: {method}"}}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)

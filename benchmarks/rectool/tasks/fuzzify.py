@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from random import Random
 
@@ -17,6 +17,7 @@ class Blurred:
     request: str
     readings: list[list[dict]]
     """One workflow for each way to read the request, the draft's own first."""
+    questions: list[str] = field(default_factory=list)
 
 
 def fuzzify(draft: Draft, kind: str, random: Random) -> Blurred:
@@ -30,4 +31,5 @@ def fuzzify(draft: Draft, kind: str, random: Random) -> Blurred:
         for (step, parameter), value in zip(blurs, values, strict=True):
             steps[step]["inputs"][parameter] = value
         readings.append(list(steps.values()))
-    return Blurred(draft.request({key: text for key, (text, _) in blurs.items()}), readings)
+    wordings = {key: text for key, (text, _) in blurs.items()}
+    return Blurred(draft.request(wordings), readings, draft.questions(wordings))

@@ -8,7 +8,7 @@ from random import Random
 
 from benchmarks.rectool.sandbox.world import World, world_of
 from benchmarks.rectool.tasks.fuzzify import fuzzify
-from benchmarks.rectool.tasks.judge import Rejected, judge
+from benchmarks.rectool.tasks.judge import Rejected, judge, waypoints
 from benchmarks.rectool.tasks.synthesize import DeadEnd, synthesize
 from benchmarks.rectool.tasks.task import KINDS, Task, level_of
 
@@ -44,7 +44,18 @@ def _candidates(world: World, seed: int, level: int, number: int, dropped: Count
             dropped[str(reason)] += 1
             continue
         name = f"L{level}-{number:03}"
-        yield Task(name, level, kind, draft.domain, blurred.request, draft.request(), draft.workflow, targets)
+        told = blurred.request, draft.request()
+        yield Task(
+            name,
+            level,
+            kind,
+            draft.domain,
+            *told,
+            draft.workflow,
+            targets,
+            blurred.questions,
+            waypoints(world, blurred),
+        )
 
 
 def sample(tasks: list[Task], size: int | None) -> list[Task]:

@@ -9,7 +9,7 @@ from benchmarks.rectool.sandbox.world import World
 from benchmarks.rectool.tasks.fuzzify import Blurred
 from benchmarks.rectool.tasks.operations import port_of
 from benchmarks.rectool.tasks.synthesize import Draft
-from benchmarks.rectool.tasks.task import Target, execute, follow
+from benchmarks.rectool.tasks.task import Target, execute, follow, links
 
 # A request whose readings lead to more answers than this no longer says what it wants.
 MAX_ANSWERS = 2
@@ -39,6 +39,16 @@ def judge(world: World, draft: Draft, blurred: Blurred) -> list[Target]:
     if any(len(options) > MAX_ANSWERS for options in accepted):
         raise Rejected("the readings disagree")
     return [Target(step, path, options) for (step, path), options in zip(draft.answers.items(), accepted, strict=True)]
+
+
+def waypoints(world: World, blurred: Blurred) -> list[str]:
+    """The single values that any reading passes from step to step, and the first of each list that it passes."""
+    found = []
+    for workflow in blurred.readings:
+        results = execute(world, workflow)
+        passed = [follow(results[link["$from"]], link["path"]) for step in workflow for link in links(step).values()]
+        found += [str(value[0] if isinstance(value, list) else value) for value in passed]
+    return list(dict.fromkeys(found))
 
 
 def check_wording(request: str) -> None:

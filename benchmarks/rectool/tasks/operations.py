@@ -78,7 +78,7 @@ def _finder(tool: str, domains: tuple[str, ...], *sentences: str) -> Operation:
 
 
 _COMPLAINTS = ("What do people grumble about most with {item}?", "What is said to be the weak spot of {item}?")
-_BEST_AT = ("Of {list}, I want what people speak best of for {aspect}.", "Put {list} in order of praise for {aspect}.")
+_BEST_AT = ("Sort {list} by how well people speak of them for {aspect}.", "Put {list} in order of praise for {aspect}.")
 
 OPERATIONS = [
     _finder(
@@ -114,7 +114,7 @@ OPERATIONS = [
     _finder(
         "filter_open_at",
         _BUSINESSES,
-        "Of {list}, I need one that will let me in {hour}.",
+        "Of {list}, I need ones that will let me in {hour}.",
         "Rule out any of {list} that would be shut {hour}.",
     ),
     _finder("rank_products_by_sentiment", _PRODUCTS, *_BEST_AT),
@@ -159,7 +159,9 @@ OPERATIONS = [
     ),
     _finder("list_friend_favorites", _VENUES, "Where do my pals hang out?", "I'd like to go where my friends go."),
     _finder("find_nearby", _PLACES, "Is there {category} {radius_km}?", "I need {category} {radius_km}."),
-    _finder("rank_by_distance", _PLACES, "Of {list}, I want the closest to me.", "Put {list} in order of nearness."),
+    _finder(
+        "rank_by_distance", _PLACES, "Sort {list} by how close they are to me.", "Put {list} in order of nearness."
+    ),
     _finder("read_page", _ALL, "Tell me what {url} suggests.", "See what the author of {url} likes."),
     _fact("get_product", _PRODUCTS, "/warranty_months", "How many months is {item} guaranteed for?"),
     _fact("get_product", _PRODUCTS, "/price", "What would {item} set me back?"),

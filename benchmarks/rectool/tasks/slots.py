@@ -1,6 +1,7 @@
 """The values that a request can ask for, each with a plain wording and its blurred ones.
 
-A blurred wording carries its readings: the values that a sensible reader might take it to mean.
+A blurred wording carries its readings: the values that a sensible reader might take it to mean. None states its value:
+a contradiction or a doubt describes it, and the reader has to work it out.
 """
 
 from __future__ import annotations
@@ -100,7 +101,7 @@ def category(scene: Scene) -> Choice:
     other = pair[1 - pair.index(value)]
     blurs = {
         UNDERSPECIFIED: (_PAIRS[pair], [value, other]),
-        UNCERTAIN: (f"{_a(value)} (or maybe {_a(other)}, I can't decide)", [value, other]),
+        UNCERTAIN: (f"{_CATEGORY_HINTS[value]} (or maybe {_CATEGORY_HINTS[other]}, I can't decide)", [value, other]),
         IMPLICIT: (_CATEGORY_HINTS[value], [value]),
     }
     return Choice(value, _a(value), blurs)
@@ -123,8 +124,8 @@ def feature(scene: Scene) -> Choice:
     value, other = scene.random.sample(DOMAINS[scene.domain].features, 2)
     must, hint = _FEATURES[value]
     blurs = {
-        CONTRADICTORY: (f"I'm not fussy at all, although it does have to {must}.", [value]),
-        UNCERTAIN: (f"It should {must}, or perhaps {_FEATURES[other][0]}; I'm torn.", [value, other]),
+        CONTRADICTORY: (f"I'd say it only has to {_FEATURES[other][0]}, but forget that. {hint}", [value]),
+        UNCERTAIN: (f"One of two things matters, I'm torn which. {hint} Or: {_FEATURES[other][1]}", [value, other]),
         IMPLICIT: (hint, [value]),
     }
     return Choice(value, f"It must {must}.", blurs)
@@ -135,8 +136,8 @@ def aspect(scene: Scene) -> Choice:
     name, hint = _ASPECTS[value]
     blurs = {
         UNDERSPECIFIED: ("whatever matters most", [value, *(a for a in DOMAINS[scene.domain].aspects if a != value)]),
-        CONTRADICTORY: (f"{name} (I keep saying only {_ASPECTS[other][0]} counts, but not this time)", [value]),
-        UNCERTAIN: (f"{name}, or possibly {_ASPECTS[other][0]}, I'm not sure", [value, other]),
+        CONTRADICTORY: (f"{hint} (I keep saying only {_ASPECTS[other][0]} counts, but not this time)", [value]),
+        UNCERTAIN: (f"{hint}, or possibly {_ASPECTS[other][1]}, I'm not sure", [value, other]),
         IMPLICIT: (hint, [value]),
     }
     return Choice(value, name, blurs)
@@ -147,8 +148,8 @@ def part_of_day(scene: Scene) -> Choice:
     hints = {"morning": "right after breakfast", "afternoon": "between lunch and tea", "evening": "once it gets dark"}
     blurs = {
         UNDERSPECIFIED: ("at some point", [value, *(part for part in PARTS_OF_DAY if part != value)]),
-        CONTRADICTORY: (f"in the {value} (I'm really more of a person for the {other}, but still)", [value]),
-        UNCERTAIN: (f"in the {value}, or it might be the {other}", [value, other]),
+        CONTRADICTORY: (f"{hints[value]} (I'm really more of a person for the {other}, but still)", [value]),
+        UNCERTAIN: (f"{hints[value]}, or it might be {hints[other]}", [value, other]),
         IMPLICIT: (hints[value], [value]),
     }
     return Choice(value, f"in the {value}", blurs)
@@ -159,24 +160,30 @@ def mode(scene: Scene) -> Choice:
     hints = {"walk": "with only my own two legs", "bike": "if I pedal", "drive": "with me behind the wheel"}
     value, other = scene.random.sample(list(ways), 2)
     blurs = {
-        CONTRADICTORY: (f"{ways[value]} (I'd much rather go {ways[other]}, but can't)", [value]),
-        UNCERTAIN: (f"{ways[value]}, or maybe {ways[other]}", [value, other]),
+        CONTRADICTORY: (f"{hints[value]} (I'd much rather go {ways[other]}, but can't)", [value]),
+        UNCERTAIN: (f"{hints[value]}, or maybe {hints[other]}", [value, other]),
         IMPLICIT: (hints[value], [value]),
     }
     return Choice(value, ways[value], blurs)
 
 
-def _amount(plain: str, despite: str, unstated: str, options: dict[Any, tuple[str, list, str]]) -> Slot:
-    """A number. Each option has vague words, their other readings, and a circumstance that implies it."""
+def _amount(
+    plain: str, worded: str, despite: str, unstated: str, options: dict[Any, tuple[str, list, str, str]]
+) -> Slot:
+    """A number. Each option has vague words, their other readings, a circumstance that implies it, and a riddle.
+
+    The riddle has one reading. `worded` and `despite` take a riddle, where `plain` takes the number.
+    """
 
     def slot(scene: Scene) -> Choice:
         value, other = scene.random.sample(list(options), 2)
-        vague, near, hint = options[value]
+        vague, near, hint, riddle = options[value]
+        either = f"{riddle} (or maybe {options[other][3]}, I keep changing my mind)"
         blurs = {
             UNDERSPECIFIED: (unstated, [value, *(option for option in options if option != value)]),
-            CONTRADICTORY: (despite.format(value), [value]),
+            CONTRADICTORY: (despite.format(riddle), [value]),
             VAGUE: (vague, [value, *near]),
-            UNCERTAIN: (plain.format(f"{value} (or maybe {other}, I keep changing my mind)"), [value, other]),
+            UNCERTAIN: (worded.format(either), [value, other]),
             IMPLICIT: (hint, [value, *near]),
         }
         return Choice(value, plain.format(value), blurs)
@@ -186,65 +193,92 @@ def _amount(plain: str, despite: str, unstated: str, options: dict[Any, tuple[st
 
 max_price = _amount(
     "My limit in dollars is {}.",
-    "I want top of the line, yet I can't go over ${}.",
+    "I can spend {}.",
+    "I want top of the line, a $900 one really, yet I can't go over {}.",
     "I do have a budget, though I haven't put a number on it.",
     {
-        150: ("It should be pretty cheap.", [120, 200], "I'm paying with three $50 gift cards."),
-        300: ("I can spend a few hundred.", [250, 400], "I've put aside $100 a month for three months."),
-        600: ("I can spend a fair amount, nothing crazy.", [500, 700], "Two of us are chipping in $300 each."),
+        150: (
+            "It should be pretty cheap.",
+            [120, 200],
+            "I'm paying with three $50 gift cards.",
+            "a third of my $450 bonus",
+        ),
+        300: (
+            "I can spend a few hundred.",
+            [250, 400],
+            "I've put aside $100 a month for three months.",
+            "a year of saving $25 a month",
+        ),
+        600: (
+            "I can spend a fair amount, nothing crazy.",
+            [500, 700],
+            "Two of us are chipping in $300 each.",
+            "what is left of $1,000 after my $400 rent",
+        ),
     },
 )
 max_price_level = _amount(
     "On a price scale of 1 to 4, my limit is {}.",
-    "I'd love something lavish, yet on a price scale of 1 to 4 I can't go above {}.",
+    "For price, my limit is {}.",
+    "I'd love something lavish, yet I can't go above {}.",
     "Price does matter.",
     {
-        1: ("It should be really cheap.", [2], "I'm a student and it's the end of the month."),
-        2: ("Nothing too pricey.", [3], "It's an ordinary weekday, not a celebration."),
+        1: ("It should be really cheap.", [2], "I'm a student and it's the end of the month.", "the lowest price band"),
+        2: ("Nothing too pricey.", [3], "It's an ordinary weekday, not a celebration.", "the band above the cheapest"),
     },
 )
 max_days = _amount(
     "with the wait in days no more than {}",
-    "in no rush at all, as long as it's within {} days",
+    "by {}",
+    "in no rush at all, as long as it's by {}",
     "in time",
     {
-        2: ("really soon", [1, 3], "before I fly out the day after tomorrow"),
-        7: ("within a week or so", [6, 9], "for a birthday this time next week"),
+        2: ("really soon", [1, 3], "before I fly out the day after tomorrow", "the day after tomorrow"),
+        7: ("within a week or so", [6, 9], "for a birthday this time next week", "this time next week"),
     },
 )
 hour = _amount(
     "when the 24-hour clock says {}",
-    "at {}:00 (any time suits me, so long as it's then)",
+    "{}",
+    "at any time, so long as it's {}",
     "when I get there",
     {
-        8: ("fairly early", [7, 9], "before I start work at nine"),
-        21: ("quite late", [20, 22], "when the film lets out at nine tonight"),
+        8: ("fairly early", [7, 9], "before I start work at nine", "four hours before noon"),
+        21: ("quite late", [20, 22], "when the film lets out at nine tonight", "three hours before midnight"),
     },
 )
 min_rating = _amount(
     "a star average of at least {}",
-    "{} stars or more (not that I believe in stars)",
+    "an average of at least {}",
+    "an average of at least {} (not that I believe in stars)",
     "enough stars",
     {
-        3.8: ("a fairly decent score", [3.5, 4], "a score that wouldn't embarrass me"),
-        4: ("really good scores", [4.1, 4.2], "a score that would impress my boss"),
+        3.8: ("a fairly decent score", [3.5, 4], "a score that wouldn't embarrass me", "76% of the five stars"),
+        4: ("really good scores", [4.1, 4.2], "a score that would impress my boss", "one star short of perfect"),
     },
 )
 min_reviews = _amount(
     "a review total of at least {}",
-    "{} or more reviews (much as I love an undiscovered gem)",
+    "a review total of at least {}",
+    "at least {} reviews (much as I love an undiscovered gem)",
     "enough reviews",
     {
-        36: ("a few dozen reviews", [24, 40], "enough reviews that the owner's family can't have written them all"),
-        60: ("loads of reviews", [50, 70], "so many reviews that I won't be anyone's guinea pig"),
+        36: (
+            "a few dozen reviews",
+            [24, 40],
+            "enough reviews that the owner's family can't have written them all",
+            "three dozen",
+        ),
+        60: ("loads of reviews", [50, 70], "so many reviews that I won't be anyone's guinea pig", "five dozen"),
     },
 )
 radius_km = _amount(
     "with the distance in km no more than {}",
-    "within {} km (I like to roam far, but not today)",
+    "no further than {}",
+    "no further than {} (I like to roam far, but not today)",
     "around here",
     {
-        1.5: ("pretty close by", [1, 2], "that I can reach in a twenty-minute stroll"),
-        3: ("not too far away", [2.5, 4], "that I can reach in a twelve-minute cycle"),
+        1.5: ("pretty close by", [1, 2], "that I can reach in a twenty-minute stroll", "a quarter of my 6 km jog"),
+        3: ("not too far away", [2.5, 4], "that I can reach in a twelve-minute cycle", "a third of my 9 km commute"),
     },
 )

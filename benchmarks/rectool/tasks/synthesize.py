@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from random import Random
 
@@ -10,8 +11,17 @@ from benchmarks.rectool.tasks.operations import OPERATIONS, Operation, port_of
 from benchmarks.rectool.tasks.slots import Choice, Scene
 
 MAX_STEPS = 6
-_PATHS = {"list": "/ids", "item": "/ids/0", "url": "/urls/0"}
-_LINKED_WORDS = {"list": "those", "item": "the top one", "url": "that article"}
+_PATHS = {"list": "/ids", "url": "/urls/0"}
+_LINKED_WORDS = {"list": "those", "url": "that article"}
+# What is asked for may stand anywhere near the top of a list, so that taking its first entry does not pay.
+_PLACES = ("first", "second", "third", "fourth")
+_FORMS = {
+    "/urls/0": "the first link",
+    "/phone": "a phone number",
+    "/most_criticized": "one aspect, as the tool names it",
+}
+_FORMS["/quietest_hour"] = "an hour of the 24-hour clock"
+_LEAD = re.compile("^(?:Also|Another thing|Separately): ")
 _SHARED_WORDS = {"list": "the options before that last step", "item": "that same one", "url": "that same article"}
 
 
@@ -32,12 +42,24 @@ class Draft:
     """For each step that is asked for, the path of the answer in its result."""
 
     def request(self, blurred: dict[tuple[str, str], str] | None = None) -> str:
+        return " ".join(sentence for _, sentence in self._worded(blurred))
+
+    def questions(self, blurred: dict[tuple[str, str], str] | None = None) -> list[str]:
+        """For each answer, the sentence that asks for it and the form that it takes."""
+        sentences = dict(self._worded(blurred))
+        return [f'"{_LEAD.sub("", sentences[step])}" ({_form(path)})' for step, path in self.answers.items()]
+
+    def _worded(self, blurred: dict[tuple[str, str], str] | None) -> list[tuple[str | None, str]]:
         wordings = {key: choice.plain for key, choice in self.choices.items()} | (blurred or {})
-        text = " ".join(
-            template.format_map(words | {name: text for (owner, name), text in wordings.items() if owner == step})
-            for step, template, words in self.sentences
-        )
-        return " ".join(text.split())
+        worded = []
+        for step, template, words in self.sentences:
+            own = {name: text for (owner, name), text in wordings.items() if owner == step}
+            worded.append((step, " ".join(template.format_map(words | own).split())))
+        return worded
+
+
+def _form(path: str) -> str:
+    return "an id" if path.startswith("/ids/") else _FORMS.get(path, "a number")
 
 
 def synthesize(world: World, random: Random, level: int) -> Draft:
@@ -69,6 +91,8 @@ class _Builder:
         self._stated: dict[str, dict | str] = {}
         """The user and the point are said once: as literal inputs, or as the id of the step that looks them up."""
         self._feeds: dict[str, dict[str, str]] = {}
+        self._places: dict[str, int] = {}
+        """For a step that gives one item to others, its place in that step's list."""
         self._lead = ""
 
     def ask(self, depth: int) -> str:
@@ -85,6 +109,11 @@ class _Builder:
 
     def _answered(self, operation: Operation, step: str) -> str:
         self.draft.answers[step] = operation.answer
+        if operation.answer == "/ids/0":
+            place = self._random.randrange(len(_PLACES))
+            self.draft.answers[step] = f"/ids/{place}"
+            _, template, words = self.draft.sentences[-1]
+            self.draft.sentences[-1] = step, f"{template} Give me the {_PLACES[place]} that comes up.", words
         return step
 
     def _take(self, fits) -> Operation:
@@ -105,7 +134,8 @@ class _Builder:
                 source, words[port] = self._source(port, parameters, depth)
             if isinstance(source, str):
                 feeds[port] = source
-                source = {name: {"$from": source, "path": _PATHS.get(port, f"/{name}")} for name in parameters}
+                paths = _PATHS | {"item": f"/ids/{self._places.get(source)}"}
+                source = {name: {"$from": source, "path": paths.get(port, f"/{name}")} for name in parameters}
             inputs |= source
         if len(self.draft.workflow) == MAX_STEPS:
             raise DeadEnd
@@ -128,6 +158,9 @@ class _Builder:
         if depth:
             source = self._add(self._take(lambda op: port in op.gives), depth - 1)
             words = _LINKED_WORDS.get(port, "")
+            if port == "item":
+                self._places[source] = self._random.randrange(len(_PLACES))
+                words = f"the {_PLACES[self._places[source]]} of those"
         else:
             values, words = self._literal(port)
             source = dict(zip(parameters, values, strict=True))

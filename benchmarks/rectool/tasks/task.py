@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.rectool.sandbox.tools import TOOLS
@@ -40,10 +40,20 @@ class Task:
     workflow: list[dict]
     """The `calls` of use_tool, each after those that it depends on."""
     targets: list[Target]
+    questions: list[str] = field(default_factory=list)
+    """For each target, the words that tell an agent that it counts."""
+    waypoints: list[str] = field(default_factory=list)
+    """The values found on the way, which an agent may mention beside its answers."""
 
     @classmethod
     def from_json(cls, entry: dict) -> Task:
         return cls(**entry | {"targets": [Target(**target) for target in entry["targets"]]})
+
+    @property
+    def prompt(self) -> str:
+        """All that an agent is told."""
+        numbered = "".join(f"\n{number}. {question}" for number, question in enumerate(self.questions, 1))
+        return f"Request: {self.request}\nAnswer only these, with one value each:{numbered}"
 
     @property
     def tools(self) -> list[str]:
