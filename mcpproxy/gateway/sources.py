@@ -63,6 +63,9 @@ class Source:
         if self._wrapper_keys and not self._wrapper_keys & expression.fields:
             yield self.inner_value
         yield from self._documents()
+        if self._runs is None and self._wrapper_keys:
+            # A model that is told of the wrapper's key takes it to hold the JSON, not its text.
+            yield dict.fromkeys(self._wrapper_keys, self.inner_value)
         if self._runs is None and not isinstance(self._parsed[0], str):
             # For the functions that take text.
             yield self.text

@@ -14,6 +14,7 @@ from mcpproxy.gateway.cutting import cut
 from mcpproxy.gateway.expressions import Expression, NothingPicked, read_pick
 from mcpproxy.gateway.extra_keys import OWN_KEYS, SHAPE, check_extra_keys
 from mcpproxy.gateway.kept import READ_RESULT, KeptResults
+from mcpproxy.gateway.outlines import outline
 from mcpproxy.gateway.picking import missed, off_loop, picked
 from mcpproxy.gateway.plan import run_plan
 from mcpproxy.gateway.plan_reply import plan_reply
@@ -120,6 +121,10 @@ class _Use:
         try:
             result = await off_loop(picked, source, pick)
         except NothingPicked as miss:
+            if self.request.caller.client.terminal:
+                # A script must be able to tell, and cannot pick again.
+                shape = await off_loop(lambda: outline(source.inner_value))
+                raise InvalidRequest(f"The tool ran, but the pick {miss}. Its result is {shape}", ran="yes") from miss
             return await self.fitted(await off_loop(missed, source, miss, result_id))
         # What a command keeps ends with it.
         if not self.request.caller.client.terminal:

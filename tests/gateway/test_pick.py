@@ -36,6 +36,7 @@ def pick(result, text):
         (texts('\ufeff{"a": 1}'), "a", 1),
         (texts('{"a": 1}', '{"a": 2}'), "[].a", [1, 2]),
         (wrapped(json.dumps(ROWS)), "length(@)", 2),
+        (wrapped(json.dumps(ROWS)), "content[?state=='open'].id", [1]),
         (wrapped('{"a": 1}'), "{a: a}", {"a": 1}),
         (wrapped('{"a": 1}'), "content", '{"a": 1}'),
         (wrapped('[{"content": "x"}]'), "[].content", ["x"]),
