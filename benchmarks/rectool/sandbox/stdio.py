@@ -20,24 +20,29 @@ def serve(name: str, definitions: list[dict], call: Callable[[str, dict], dict])
 def serve_results(name: str, definitions: list[dict], answer: Callable[[dict], dict]) -> None:
     """`answer` takes the params of a tools/call, and gives its whole result."""
     for line in sys.stdin.buffer:
-        request = json.loads(line)
-        if "id" not in request:
-            continue
-        params = request.get("params") or {}
-        match request["method"]:
-            case "initialize":
-                version = params["protocolVersion"] if params["protocolVersion"] in VERSIONS else VERSIONS[0]
-                info = {"name": name, "version": "1"}
-                reply = {"result": {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": info}}
-            case "ping":
-                reply = {"result": {}}
-            case "tools/list":
-                reply = {"result": {"tools": definitions}}
-            case "tools/call":
-                reply = {"result": answer(params)}
-            case method:
-                reply = {"error": {"code": METHOD_NOT_FOUND, "message": f"Method not found: {method}"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+        if reply := reply_to(json.loads(line), name, definitions, answer):
+            print(json.dumps(reply), flush=True)
+
+
+def reply_to(request: dict, name: str, definitions: list[dict], answer: Callable[[dict], dict]) -> dict | None:
+    """None for a notification."""
+    if "id" not in request:
+        return None
+    params = request.get("params") or {}
+    match request["method"]:
+        case "initialize":
+            version = params["protocolVersion"] if params["protocolVersion"] in VERSIONS else VERSIONS[0]
+            info = {"name": name, "version": "1"}
+            reply = {"result": {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": info}}
+        case "ping":
+            reply = {"result": {}}
+        case "tools/list":
+            reply = {"result": {"tools": definitions}}
+        case "tools/call":
+            reply = {"result": answer(params)}
+        case method:
+            reply = {"error": {"code": METHOD_NOT_FOUND, "message": f"Method not found: {method}"}}
+    return {"jsonrpc": "2.0", "id": request["id"], **reply}
 
 
 def _result(call: Callable[[str, dict], dict], name: str, inputs: dict) -> dict:

@@ -1,0 +1,1 @@
+"""What a job costs in a real client, with and without the proxy."""
