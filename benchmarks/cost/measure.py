@@ -25,7 +25,7 @@ from mcpproxy.core.paths import Paths
 
 ROOT = Path(__file__).resolve().parents[2]
 # What the six reference servers list to Claude Code. The jobs use four of them.
-REAL_TOOLS = 53
+REAL_TOOLS = 54
 CONNECT_SECONDS = 600
 _REFERENCE = os.pathsep.join(str(ROOT / ".cache/ref" / name) for name in ("node_modules/.bin", "venv/bin"))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import math
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -14,7 +14,8 @@ from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
 from mcpproxy.core.types import Json
-from mcpproxy.policy.values import brief, named, parse_json
+from mcpproxy.gateway.results import json_in, json_of
+from mcpproxy.policy.values import brief, named
 
 MAX_EXPRESSION_CHARACTERS = 2000
 # Processor time, so that a busy machine fails no expression.
@@ -76,7 +77,6 @@ class Expression:
                 else:
                     value = interpreter.visit(self._tree, document)
                 interpreter.weigh(value)
-                json.dumps(value, allow_nan=False)
             except _PastLimit as error:
                 raise NothingPicked(str(error)) from error
             except JMESPathTypeError as error:
@@ -127,7 +127,7 @@ class _TextFunctions(Functions):
 
     @signature({"types": ["string"]})
     def _func_from_json(self, text: str) -> Any:
-        return parse_json(text)
+        return json_in(text)
 
     @signature({"types": ["string"]}, {"types": ["array-string"]})
     def _func_join(self, separator: str, parts: list[str]) -> str:
@@ -138,7 +138,7 @@ class _TextFunctions(Functions):
     @signature({"types": []})
     def _func_to_string(self, value: Any) -> str:
         """The library's own writes letters outside ASCII as escapes, which would end up in people's files."""
-        return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        return value if isinstance(value, str) else json_of(value)
 
 
 _FUNCTIONS: dict[str, Any] = _TextFunctions.FUNCTION_TABLE
@@ -164,8 +164,12 @@ class _BoundedInterpreter(TreeInterpreter):
 
     def weigh(self, value: Any) -> int:
         """About how many characters the value takes as JSON. A part that it holds twice is walked once."""
-        if not isinstance(value, list | dict):
-            weight = len(value) + 3 if isinstance(value, str) else 4
+        if isinstance(value, str):
+            weight = len(value) + 3
+        elif isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value)):
+            weight = 4
+        elif not isinstance(value, list | dict):
+            raise ValueError("its value is not JSON")
         elif id(value) in self._weights:
             return self._weights[id(value)][0]
         else:

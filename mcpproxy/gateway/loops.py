@@ -17,11 +17,11 @@ from mcpproxy.core.errors import (
     Ran,
     UnknownTool,
 )
-from mcpproxy.core.types import Json, compact, text_block
+from mcpproxy.core.types import Json, text_block
 from mcpproxy.gateway.kept import KeptResults
 from mcpproxy.gateway.outcomes import StepOutcome
 from mcpproxy.gateway.references import ItemPart
-from mcpproxy.gateway.results import binary_of, blocks_of
+from mcpproxy.gateway.results import binary_of, blocks_of, json_of
 from mcpproxy.gateway.sources import Source, follow
 from mcpproxy.policy.values import brief, named
 
@@ -87,7 +87,7 @@ def gather(items: list[Any], runs: list[StepOutcome | None], kept: KeptResults) 
     done = [run.source for run in runs if run and run.status == "ok"]
     values = [run.source.value if run and run.status == "ok" else None for run in runs]
     media = [block for source in done for block in blocks_of(source.result) if binary_of(block) is not None]
-    result = {"content": [text_block(compact(values)), *media], "isError": False}
+    result = {"content": [text_block(json_of(values)), *media], "isError": False}
     if len(done) == len(runs):
         return StepOutcome("ok", Source(result, runs=done), "yes", runs=tuple(runs))
     failed = sum(run is not None for run in runs) - len(done)

@@ -11,7 +11,7 @@ from mcpproxy.core.types import Json, compact
 from mcpproxy.gateway.expressions import Expression, NothingPicked
 from mcpproxy.gateway.kept import READ_RESULT, KeptResults
 from mcpproxy.gateway.outlines import example_pick, outline
-from mcpproxy.gateway.results import text_result
+from mcpproxy.gateway.results import json_of, text_result
 from mcpproxy.gateway.sources import Source
 
 # How much of a text that is not JSON is shown with its outline.
@@ -30,7 +30,7 @@ def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio
 
 def picked(source: Source, expression: Expression) -> Json:
     """One text block with the value's JSON. Raises NothingPicked."""
-    return text_result(compact(source.pick(expression)))
+    return text_result(json_of(source.pick(expression)))
 
 
 def missed(source: Source, miss: NothingPicked, result_id: str) -> Json:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mcpproxy.core.types import Json, compact, text_block
+from mcpproxy.core.types import Json, text_block
 from mcpproxy.gateway.cutting import cut
 from mcpproxy.gateway.kept import KeptResults
 from mcpproxy.gateway.outcomes import StepOutcome
 from mcpproxy.gateway.picking import picked_or_missed
-from mcpproxy.gateway.results import binary_of, blocks_of, size_of, without_repeat
+from mcpproxy.gateway.results import binary_of, blocks_of, json_of, size_of, without_repeat
 from mcpproxy.gateway.steps import Step
+from mcpproxy.protocol import json_text
 
 
 def plan_reply(steps: list[Step], outcomes: dict[str, StepOutcome], kept: KeptResults, limit: int | None) -> Json:
@@ -37,7 +38,7 @@ def plan_reply(steps: list[Step], outcomes: dict[str, StepOutcome], kept: KeptRe
     notes = [_resume_note(outcomes)] if any(outcome.needs_person for outcome in outcomes.values()) else []
     if limit is not None:
         _fit(entries, limit - sum(map(size_of, notes)), kept)
-    content = [text_block(compact({"results": entries})), *media, *map(text_block, notes)]
+    content = [text_block(json_of({"results": entries})), *media, *map(text_block, notes)]
     return {"content": content, "isError": not any(map(_did_something, outcomes.values()))}
 
 
@@ -74,7 +75,7 @@ def _fit(entries: list[Json], limit: int, kept: KeptResults) -> None:
 
 
 def _size(value: Json) -> int:
-    return size_of(compact(value))
+    return len(json_text.encode(value))
 
 
 def _lift_media(result: Json, media: list[Json]) -> Json:

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import Any
 
-from mcpproxy.core.types import Json, compact, text_block
-from mcpproxy.policy.values import parse_json
+from mcpproxy.core.types import Json, text_block
+from mcpproxy.protocol import json_text
 
 NOTICE_KEY = "mcpproxy/notice"
 # Any of these in an output schema may refuse a key that the server did not foresee.
 _CLOSING_KEYWORDS = {"patternProperties", "propertyNames", "maxProperties", "const", "enum", "$ref", "not", "if"}
+
+
+def json_of(value: object) -> str:
+    """Compact JSON, written in steps so that a large value does not hold up the event loop."""
+    return json_text.encode(value).decode()
+
+
+def json_in(text: str) -> Any:
+    """The value that a text stands for, read in steps. Raises ValueError."""
+    value = json_text.parse(text)
+    if value is None and text.strip() != "null":
+        raise ValueError("NaN and Infinity are only words.")
+    return value
 
 
 def blocks_of(result: Json) -> list[Json]:
@@ -36,7 +50,7 @@ def words_of(block: object) -> str | None:
     """What a model reads of a block: its text, or a link's JSON. None for binary data."""
     if (text := text_of(block)) is not None:
         return text
-    return compact(block) if binary_of(block) is None else None
+    return json_of(block) if binary_of(block) is None else None
 
 
 def text_result(*texts: str) -> Json:
@@ -48,7 +62,7 @@ def with_text(result: Json) -> Json:
     if blocks_of(result):
         return result
     structured = result.get("structuredContent")
-    return {**result, "content": [] if structured is None else [text_block(compact(structured))]}
+    return {**result, "content": [] if structured is None else [text_block(json_of(structured))]}
 
 
 def with_notice(result: Json, text: str, *, structured_too: bool = True) -> Json:
@@ -82,7 +96,7 @@ def as_text_only(result: Json) -> Json:
     if (structured := plain.get("structuredContent")) is None:
         return plain
     rest = {key: value for key, value in plain.items() if key != "structuredContent"}
-    return {**rest, "content": [*blocks_of(plain), text_block(compact(structured))]}
+    return {**rest, "content": [*blocks_of(plain), text_block(json_of(structured))]}
 
 
 def without_repeat(result: Json) -> Json:
@@ -108,13 +122,13 @@ def counted_bytes(result: Json) -> int:
     """The bytes that count against the limit: those of the blocks or of the structured content, whichever are more."""
     structured = result.get("structuredContent")
     blocks = sum(size_of(words_of(block) or "") for block in blocks_of(result))
-    return blocks if structured is None else max(blocks, size_of(compact(structured)))
+    return blocks if structured is None else max(blocks, size_of(json_of(structured)))
 
 
 def _repeats(structured: object, texts: list[str]) -> bool:
     wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
     readings: list[object] = [texts, "\n".join(texts)]
     with suppress(ValueError):
-        parsed = [parse_json(text) for text in texts]
+        parsed = [json_in(text) for text in texts]
         readings += [parsed, *parsed] if len(parsed) == 1 else [parsed]
     return bool(texts) and any(value in readings for value in [structured, *wrapped])

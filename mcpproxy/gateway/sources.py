@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mcpproxy.core.types import Json
-from mcpproxy.gateway.results import blocks_of, text_of
-from mcpproxy.policy.values import brief, named, parse_json
+from mcpproxy.gateway.results import blocks_of, json_in, text_of
+from mcpproxy.policy.values import brief, named
 
 if TYPE_CHECKING:
     from mcpproxy.gateway.expressions import Expression
@@ -89,7 +89,7 @@ class Source:
         parsed = []
         with suppress(ValueError):
             for text in self._texts:
-                parsed.append(parse_json(text.removeprefix("\ufeff")))
+                parsed.append(json_in(text))
         # Some servers send an array as one block an item.
         array = [parsed] if len(parsed) == len(self._texts) > 1 else []
         return [*array, parsed[0] if parsed else self.text]
