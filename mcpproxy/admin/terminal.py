@@ -12,13 +12,11 @@ from mcpproxy.core import logs
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Tool
-from mcpproxy.gateway.definitions import listing_size
 from mcpproxy.gateway.settings import Options
-from mcpproxy.policy.rules import Rules
 from mcpproxy.protocol.client import CAPABILITY_OF, Client
 from mcpproxy.runtime import Connection, open_runtime
 from mcpproxy.stores.catalogs import Catalog
-from mcpproxy.stores.config.model import Config, ServerConfig
+from mcpproxy.stores.config.model import ServerConfig
 
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
@@ -69,10 +67,6 @@ def embed_catalogs(paths: Paths, progress: Callable[[int, int], None] | None = N
         return False
     run_command(paths, lambda connection: connection.selector.embed_all(progress))
     return True
-
-
-def listing_bytes(config: Config, profile: str | None = None) -> int:
-    return listing_size(Rules(config, profile))
 
 
 def _run(paths: Paths, work: Work[T], profile: str | None = None, calling: bool = False) -> T:

@@ -41,7 +41,7 @@ class Saving:
 
 
 def saving(paths: Paths, machine: Machine, config: Config, view: ClientView, profile: str) -> Saving:
-    from mcpproxy.admin.terminal import listing_bytes
+    from mcpproxy.gateway.gists import standing_bytes
 
     rules, store, client = Rules(config, profile), CatalogStore(paths), view.target.client
     catalogs = {name: found for name, s in rules.servers.items() if s.enabled and (found := store.load(s))}
@@ -50,7 +50,7 @@ def saving(paths: Paths, machine: Machine, config: Config, view: ClientView, pro
     before = held_directly(client, tools, {name: catalog.instructions for name, catalog in catalogs.items()}, env)
     if rules.recommendation:
         exposed = sum(definition_bytes(tool.full_name, tool.definition) for tool in tools if rules.exposes(tool))
-        after = listing_bytes(config, profile) + exposed
+        after = standing_bytes(rules, catalogs) + exposed
     else:
         renamed = [dataclasses.replace(tool, server=f"mcpproxy__{tool.server}") for tool in tools]
         after = before + held_directly(client, renamed, {}, env) - held_directly(client, tools, {}, env)
