@@ -8,7 +8,7 @@ NODE_PACKAGES=(
   @anthropic-ai/claude-code@2.1.358 @anthropic-ai/mcpb@2.1.2
 )
 NEW_NODE_PACKAGES=(@modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/conformance@0.1.16)
-PYTHON_SERVERS=(mcp-server-git==2026.10.19 mcp-server-time==2026.10.19)
+PYTHON_SERVERS=(mcp-server-git==2026.10.19 mcp-server-time==2026.10.19 mcp-server-motherduck==1.1.0)
 
 python_of() { if [ -d "$1/Scripts" ]; then echo "$1/Scripts/python"; else echo "$1/bin/python"; fi; }
 

@@ -16,10 +16,13 @@ NO_APPS = "No apps are set up. The user can run `mcpproxy setup` or `mcpproxy ad
 async def list_apps(context: Context) -> AppsReply:
     await context.await_catalogs()
     views = await context.visibility.each()
+    elsewhere = await context.neighbours.states()
     apps: list[AppSummary] = []
     for name, view in views.items():
         upstream = context.pool.servers[name]
         status, detail = context.pool.status(upstream)
+        if status == "idle" and name in elsewhere:
+            status, detail = elsewhere[name]
         if status == "needs_authorization" and not context.client.terminal:
             detail += " (Or call list_apps with this `app`, which gives a link for the user where a page can help.)"
         if view.held:

@@ -67,11 +67,13 @@ class CallPath:
                 raise await upstream.authorization_link(error) from error
             outcome = "tool_error" if result.get("isError") else "ok"
             ending = result
+            request.notices += await self._context.neighbours.notices_for(upstream.config.name, result)
             return result
         except ProxyError as error:
             outcome, ending = error.error, error
             if outcome == AppUnavailable.error:
                 error.extra.setdefault("stderr", "")
+            await self._context.neighbours.explain_error(name.partition("__")[0], error)
             raise
         finally:
             event = call_event(tool.full_name if tool else name[:200], inputs, outcome, ending, started)

@@ -12,6 +12,7 @@ from mcpproxy.core.masking import Masker
 from mcpproxy.core.names import did_you_mean
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.workspace import Workspace
+from mcpproxy.gateway.neighbours import Neighbours
 from mcpproxy.gateway.settings import Settings
 from mcpproxy.gateway.visibility import Visibility
 from mcpproxy.protocol.client import Client
@@ -36,6 +37,7 @@ class Context:
     activity: Activity
     paths: Paths
     masker: Masker
+    neighbours: Neighbours = field(default_factory=Neighbours)
     session: str = field(default_factory=lambda: os.urandom(4).hex())
     """Tells this connection's events from those of others."""
     observers: list[Callable[[Event], None]] = field(default_factory=list)
