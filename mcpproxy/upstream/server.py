@@ -167,7 +167,9 @@ class Upstream:
                 await last_check()
             session.require_usable()
             if method == "tools/call":
-                call.state_is_new |= self._last_called not in (None, session)
+                if (last := self._last_called) and last is not session:
+                    # A shared server may have run on while this window had let go of it.
+                    call.state_is_new |= session.pid is None or session.pid != last.pid
                 self._last_called = session
             schema = input_schema if self._config.url else None
             self._known.refresh()
