@@ -178,7 +178,7 @@ def _hook_scripts(paths: Paths, config: Config) -> Iterator[Finding]:
 
 def _find(command: str, env: dict[str, str], cwd: str | None) -> str | None:
     try:
-        return launch.prepare([command], env, cwd and os.path.expanduser(cwd))[0][0]  # noqa: PTH111
+        return launch.find_program(command, env, cwd and os.path.expanduser(cwd))  # noqa: PTH111
     except ProxyError:
         return None
 

@@ -5,17 +5,27 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import re
 import stat
+import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.types import Json
 
 LOCK_TIMEOUT_SECONDS = 20
+# How long a file that Windows says is in use is tried again. Readers, indexers and virus scanners soon let go.
+IN_USE_SECONDS = 5.0
+# A replacement takes an instant, and a file that is really forbidden must not hold up the event loop.
+READ_SECONDS = 0.1
+
+T = TypeVar("T")
 # UTF-32 comes first because its little-endian mark starts with UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -52,7 +62,19 @@ def decode(data: bytes, source: object) -> TextFile:
 
 
 def read_text(path: Path) -> TextFile:
-    return decode(path.read_bytes(), path)
+    return decode(when_free(path.read_bytes, READ_SECONDS), path)
+
+
+def when_free(action: Callable[[], T], seconds: float = IN_USE_SECONDS) -> T:
+    """Windows refuses to replace or delete a file that anyone has open, and to open one that is being replaced."""
+    deadline = time.monotonic() + (seconds if sys.platform == "win32" else 0)
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.02)
 
 
 def private_dir(path: Path) -> Path:
@@ -66,7 +88,8 @@ def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
     A cache can skip the flush to disk with `durable=False`.
     """
     target = Path(os.path.realpath(path))
-    handle, name = tempfile.mkstemp(dir=private_dir(target.parent), prefix=f".{target.name}.", suffix=".tmp")
+    _remove_leftovers(private_dir(target.parent))
+    handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.mcpproxy-{os.getpid()}.", suffix=".tmp")
     temporary = Path(name)
     try:
         with os.fdopen(handle, "wb") as file:
@@ -80,10 +103,21 @@ def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
             if hasattr(os, "chown"):
                 with suppress(PermissionError):
                     os.chown(temporary, old.st_uid, old.st_gid)
-        temporary.replace(target)
+        when_free(lambda: temporary.replace(target))
     except BaseException:
         temporary.unlink(missing_ok=True)
         raise
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files of writers that were killed. Such a file may hold a secret that has moved since."""
+    with suppress(OSError):
+        for name in os.listdir(folder):  # noqa: PTH208 - a Path for each entry would cost more than the write
+            if name.endswith(".tmp") and (found := re.fullmatch(r"\..+\.mcpproxy-(\d{1,9})\.\w+\.tmp", name)):
+                import psutil
+
+                if not psutil.pid_exists(int(found[1])):
+                    (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager

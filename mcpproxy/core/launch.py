@@ -1,14 +1,16 @@
-"""Finding a program when a desktop client has passed on a bare PATH."""
+"""Finding a program, even when a desktop client has passed on a bare PATH, and what it takes to start and end it."""
 
 from __future__ import annotations
 
 import os
 import re
-import shutil
+import signal
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from mcpproxy.core import windows_launch
 from mcpproxy.core.errors import AppUnavailable
 
 _HOME_FOLDERS = (
@@ -52,33 +54,56 @@ def prepare(argv: Sequence[str], env: Mapping[str, str], cwd: str | None = None)
 
     The usual folders go after PATH, for the child too, because a launcher such as npx looks for `node` there.
     """
-    if sys.platform == "win32":
-        # Names ignore case there, so a server's `Path` must replace the inherited `PATH`.
-        env = {name.upper(): value for name, value in env.items()}
+    windows = sys.platform == "win32"
+    # Names ignore case on Windows, so a server's `Path` must replace the inherited `PATH`.
+    env = {name.upper() if windows else name: value for name, value in env.items()}
     given = [folder for folder in env.get("PATH", "").split(os.pathsep) if folder]
-    path = os.pathsep.join(dict.fromkeys([*given, *map(str, usual_folders(env))]))
-    command = os.path.expanduser(argv[0])  # noqa: PTH111 - Path would drop a leading "./"
+    env["PATH"] = os.pathsep.join(dict.fromkeys([*given, *map(str, usual_folders(env))]))
+    program = find_program(argv[0], env, cwd)
+    if not windows:
+        return [program, *argv[1:]], env
+    if (wrapped := windows_launch.wrapped_command(argv)) and _on_path(wrapped, env["PATH"], cwd):
+        env = windows_launch.from_path_only(env)
+    return windows_launch.command_for(program, argv[1:], env)
+
+
+def find_program(command: str, env: Mapping[str, str], cwd: str | None = None) -> str:
+    """A name is looked for on PATH alone, and never in the working directory, which may be a stranger's project."""
+    command = os.path.expanduser(command)  # noqa: PTH111 - Path would drop a leading "./"
     if "/" in command or os.sep in command:
         command = str(Path(cwd or "", command).absolute())
-    program = _which(command, path)
+        program = _runnable(command)
+    else:
+        program = _on_path(command, os.pathsep.join([env.get("PATH", ""), *map(str, usual_folders(env))]), cwd)
     if program is None:
         raise AppUnavailable(_not_found(command))
-    if is_batch_file(program) and any(re.search(r'["\r\n]|^[^\s]*[&|<>^][^\s]*$', arg) for arg in argv[1:]):
-        raise AppUnavailable(
-            f"{Path(program).name} runs through cmd.exe, which would act on the quote, &, |, <, > or ^ in an argument. "
-            "Pass that value in env instead, or name the program that the launcher starts."
-        )
-    return [program, *argv[1:]], {**env, "PATH": path}
+    return program
 
 
-def is_batch_file(program: str) -> bool:
-    return program.lower().endswith((".cmd", ".bat"))
+def kill_tree(pid: int) -> None:
+    """End a process that leads its own group, with its descendants. It blocks."""
+    if sys.platform == "win32":
+        import psutil
+
+        with suppress(psutil.Error):
+            root = psutil.Process(pid)
+            for process in [*root.children(recursive=True), root]:
+                with suppress(psutil.Error):
+                    process.kill()
+    else:
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
 
 
-def _which(command: str, path: str) -> str | None:
-    # On Windows `npx` is a shell script beside the `npx.cmd` that can be run.
-    endings = (".exe", ".cmd", ".bat", "") if sys.platform == "win32" else ("",)
-    return next((found for ending in endings if (found := shutil.which(command + ending, path=path))), None)
+def _on_path(name: str, path: str, cwd: str | None) -> str | None:
+    folders = [folder.strip('"') for folder in path.split(os.pathsep) if folder]
+    return next((found for folder in folders if (found := _runnable(str(Path(cwd or "", folder, name))))), None)
+
+
+def _runnable(path: str) -> str | None:
+    files = windows_launch.spellings(path) if sys.platform == "win32" else [path]
+    runnable = (file for file in files if os.path.isfile(file) and os.access(file, os.X_OK))  # noqa: PTH113
+    return next((str(Path(file).absolute()) for file in runnable), None)
 
 
 def _not_found(command: str) -> str:

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import os
-import signal
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +14,7 @@ import anyio.abc
 import anyio.to_thread
 
 from mcpproxy.core.errors import Blocked, ProxyError, Ran
-from mcpproxy.core.launch import prepare
+from mcpproxy.core.launch import kill_tree, prepare
 from mcpproxy.core.names import did_you_mean
 from mcpproxy.core.offload import LARGE_CHARACTERS, offload, offload_if_large
 from mcpproxy.core.types import Json, Tool, digest
@@ -181,7 +178,7 @@ async def _run(hook: HookConfig, cwd: Path, env: Mapping[str, str], question: by
     finally:
         with anyio.CancelScope(shield=True):
             if process.returncode is None:
-                await anyio.to_thread.run_sync(_kill_tree, process.pid)
+                await anyio.to_thread.run_sync(kill_tree, process.pid)
             with anyio.move_on_after(DRAIN_SECONDS), suppress(OSError, anyio.BrokenResourceError):
                 await process.aclose()
     if len(output) > limit:
@@ -222,17 +219,3 @@ async def _converse(
             tasks.start_soon(job)
         await process.wait()
         tasks.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
-
-
-def _kill_tree(pid: int) -> None:
-    if sys.platform == "win32":
-        import psutil
-
-        with suppress(psutil.Error):
-            root = psutil.Process(pid)
-            for process in [*root.children(recursive=True), root]:
-                with suppress(psutil.Error):
-                    process.kill()
-    else:
-        with suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)

@@ -54,7 +54,10 @@ class ProcessTransport:
             )
         env = {**self.workspace.env, **server.env, MARK: owners}
         argv, env = await anyio.to_thread.run_sync(prepare, [server.command or "", *server.args], env, cwd)
-        async with _spawn(argv, env, cwd, self.watchdog) as process, anyio.create_task_group() as tasks:
+        async with (
+            _spawn(argv, env, cwd, self.watchdog, server.keep_detached) as process,
+            anyio.create_task_group() as tasks,
+        ):
             pipes, report.pid = _Pipes(process, report), process.pid
             tasks.start_soon(pipes.read_stderr)
             tasks.start_soon(pipes.watch_exit)
@@ -144,13 +147,13 @@ class _Pipes:
 
 @asynccontextmanager
 async def _spawn(
-    argv: list[str], env: dict[str, str], cwd: str | None, watchdog: Watchdog
+    argv: list[str], env: dict[str, str], cwd: str | None, watchdog: Watchdog, keep_detached: bool
 ) -> AsyncIterator[anyio.abc.Process]:
-    mark = "" if sys.platform == "win32" else watchdog.new_mark()
+    mark = "" if sys.platform == "win32" else watchdog.new_mark(keep_detached=keep_detached)
     try:
         with anyio.CancelScope(shield=True):
             try:
-                process = await _open(argv, {**env, MARK: env[MARK] + MARK_SEPARATOR + mark}, cwd)
+                process = await _open(argv, {**env, MARK: env[MARK] + MARK_SEPARATOR + mark}, cwd, keep_detached)
             except (OSError, ValueError) as error:
                 raise AppUnavailable(f"Its command {argv[0]} could not be run: {error}.") from error
         try:
@@ -159,7 +162,7 @@ async def _spawn(
             yield process
         finally:
             with anyio.CancelScope(shield=True):
-                await _end(process, mark)
+                await _end(process, mark, keep_detached)
                 with anyio.move_on_after(DRAIN_SECONDS), suppress(OSError, anyio.BrokenResourceError):
                     await process.aclose()
     finally:
@@ -168,18 +171,28 @@ async def _spawn(
 
 
 if sys.platform == "win32":
-    from mcpproxy.protocol.windows import end_job
-    from mcpproxy.protocol.windows import open_in_job as _open
+    from mcpproxy.core.launch import kill_tree
+    from mcpproxy.protocol.windows import end_job, open_in_job
 
-    async def _end(process: anyio.abc.Process, mark: str) -> None:
-        await end_job(process)
+    async def _open(argv: list[str], env: dict[str, str], cwd: str | None, keep_detached: bool) -> anyio.abc.Process:
+        if keep_detached:
+            # A job ends all its processes, and Windows has no sessions by which to spare some.
+            return await anyio.open_process(argv, env=env, cwd=cwd, creationflags=subprocess.CREATE_NO_WINDOW)
+        process: anyio.abc.Process = await open_in_job(argv, env, cwd)
+        return process
+
+    async def _end(process: anyio.abc.Process, mark: str, keep_detached: bool) -> None:
+        if not keep_detached:
+            await end_job(process)
+        elif process.returncode is None:
+            await anyio.to_thread.run_sync(kill_tree, process.pid)
 
 else:
     from mcpproxy.upstream.reaper import end_trees
 
-    async def _open(argv: list[str], env: dict[str, str], cwd: str | None) -> anyio.abc.Process:
+    async def _open(argv: list[str], env: dict[str, str], cwd: str | None, keep_detached: bool) -> anyio.abc.Process:
         return await anyio.open_process(argv, env=env, cwd=cwd, stderr=subprocess.PIPE, start_new_session=True)
 
-    async def _end(process: anyio.abc.Process, mark: str) -> None:
+    async def _end(process: anyio.abc.Process, mark: str, keep_detached: bool) -> None:
         # A limiter of its own, so that a stop never queues behind searches or other stops.
         await anyio.to_thread.run_sync(end_trees, {mark: process.pid}, limiter=anyio.CapacityLimiter(1))

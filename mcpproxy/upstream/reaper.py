@@ -17,6 +17,8 @@ from contextlib import suppress
 # Holds one mark for each proxy above the process.
 MARK = "MCPPROXY_OWNER"
 MARK_SEPARATOR = "+"
+# Ends the mark of a server whose descendants are left alone once they have started a session of their own.
+_KEEP_DETACHED = "-keep"
 # How long processes get between SIGTERM and SIGKILL. Clients kill the proxy 4 seconds after closing its stdin.
 TERM_SECONDS = 0.7
 _WATCHDOG = 'while read -r line; do live=$line; done; [ -z "$live" ] || exec "$0" -P "$1" $live'
@@ -31,9 +33,9 @@ class Watchdog:
         self._groups: dict[str, int] = {}
         self._shell: subprocess.Popen[bytes] | None = None
 
-    def new_mark(self) -> str:
+    def new_mark(self, *, keep_detached: bool = False) -> str:
         """A mark for a server that is about to start, watched from now on."""
-        mark = f"{self._token}-{next(self._numbers)}"
+        mark = f"{self._token}-{next(self._numbers)}" + _KEEP_DETACHED * keep_detached
         self.watch(mark, 0)
         return mark
 
@@ -88,10 +90,12 @@ if sys.platform != "win32":
 
         found = []
         for pid in psutil.pids():
-            with suppress(psutil.Error, OSError):
+            # On macOS, psutil raises even SystemError for some processes, which must not end the search.
+            with suppress(Exception):
                 process, group = psutil.Process(pid), os.getpgid(pid)
                 ours = (group > 0 and group in groups.values()) or any(
-                    mark in groups for mark in process.environ().get(MARK, "").split(MARK_SEPARATOR)
+                    mark in groups and (not mark.endswith(_KEEP_DETACHED) or os.getsid(pid) == groups[mark])
+                    for mark in process.environ().get(MARK, "").split(MARK_SEPARATOR)
                 )
                 if ours and process.status() != psutil.STATUS_ZOMBIE:
                     found.append(pid)

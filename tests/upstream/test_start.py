@@ -1,13 +1,10 @@
 """Starting servers that are slow, noisy, missing or failing."""
 
-import os
 import shlex
 import sys
 
 import pytest
 
-from mcpproxy.core import launch
-from mcpproxy.core.errors import AppUnavailable
 from tests.support.client import body, until
 from tests.support.home import MCPPROXY
 from tests.support.rig import alive, failure, posix_only, start, works
@@ -72,21 +69,6 @@ def test_a_launcher_is_found_in_the_users_bin_folder_and_a_missing_one_names_the
     assert works(client, "found")
     app = until(lambda: (app := client.apps()["absent"])["status"] == "failed" and app)
     assert "'no-such-launcher' was not found" in app["detail"] and "absolute path" in app["detail"]
-
-
-def test_on_windows_the_cmd_launcher_is_chosen_and_its_arguments_are_guarded(tmp_path, monkeypatch):
-    folder = tmp_path / "npm"
-    folder.mkdir()
-    for name in ("test-npx", "test-npx.cmd"):
-        (folder / name).touch(0o755)
-    if sys.platform != "win32":
-        monkeypatch.setattr(launch, "sys", type("Windows", (), {"platform": "win32"}))
-    env = {"Path": "", "APPDATA": str(tmp_path), "USERPROFILE": str(tmp_path)}
-    argv, env = launch.prepare(["test-npx", "-y", "a server"], env)
-    assert argv == [str(folder / "test-npx.cmd"), "-y", "a server"]
-    assert str(folder) in env["PATH"].split(os.pathsep) and "Path" not in env
-    with pytest.raises(AppUnavailable, match=r"cmd\.exe"):
-        launch.prepare(["test-npx", "https://example.com/?a=1&b=2"], env)
 
 
 @posix_only

@@ -10,16 +10,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from mcpproxy.core.errors import KeyringUnavailable, ProxyError
+from mcpproxy.stores.secrets.windows_vault import WindowsVault
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
 
 TIMEOUT_VARIABLE = "MCPPROXY_KEYRING_TIMEOUT"
-# Well inside a server's start limit. An unlock dialog stays up after it, so the next try can succeed.
+# An unlock dialog stays up after it, so the next try can succeed.
 TIMEOUT_SECONDS = 10.0
+# The Keychain's dialog wants the person's password, and is never up without somebody at the screen.
+KEYCHAIN_SECONDS = 120.0
 _BUS = "DBUS_SESSION_BUS_ADDRESS"
 _HEADLESS = (
     "On a machine with no desktop, run gnome-keyring-daemon --unlock, "
@@ -30,15 +33,27 @@ _REFUSED = ("keyring.backends.fail", "keyring.backends.null", "keyring.backends.
 T = TypeVar("T")
 
 
+class Entries(Protocol):
+    """What is used of a keyring backend."""
+
+    def get_password(self, service: str, name: str, /) -> str | None: ...
+
+    def set_password(self, service: str, name: str, value: str, /) -> None: ...
+
+    def delete_password(self, service: str, name: str, /) -> None: ...
+
+
 class Keyring:
     """The OS keyring, used for one operation at a time."""
 
     def __init__(self) -> None:
-        self._backend: KeyringBackend | None = None
+        self._entries: Entries | None = None
+        self.name = ""
+        """That of the backend, once an operation has begun."""
         # One operation at a time, so that a locked keyring shows one dialog and not one for each app.
         self._busy = threading.Lock()
 
-    def run(self, operation: Callable[[KeyringBackend], T]) -> T:
+    def run(self, operation: Callable[[Entries], T]) -> T:
         """Run `operation` in a thread that can be left behind, since a backend may wait for a dialog for ever."""
         import keyring  # noqa: F401 - a slow import is not the keyring's silence
 
@@ -49,8 +64,10 @@ class Keyring:
         def work() -> None:
             try:
                 with _session_bus():
-                    self._backend = self._backend or _choose()
-                    outcome.set_result(operation(self._backend))
+                    if self._entries is None:
+                        self.name = describe(backend := _choose())
+                        self._entries = WindowsVault(backend) if self.name.endswith(".WinVaultKeyring") else backend
+                    outcome.set_result(operation(self._entries))
             except Exception as error:
                 outcome.set_exception(error if isinstance(error, ProxyError) else _translate(error))
             finally:
@@ -73,7 +90,7 @@ def describe(backend: KeyringBackend) -> str:
 
 
 def _timeout() -> float:
-    text = os.environ.get(TIMEOUT_VARIABLE) or str(TIMEOUT_SECONDS)
+    text = os.environ.get(TIMEOUT_VARIABLE) or str(KEYCHAIN_SECONDS if sys.platform == "darwin" else TIMEOUT_SECONDS)
     try:
         if 0 < float(text) <= 3600:
             return float(text)

@@ -5,16 +5,13 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from mcpproxy.core.errors import ConfigError, KeyringUnavailable, ProxyError
 from mcpproxy.core.files import StateFile, locked, stamp
 from mcpproxy.core.paths import Paths
 from mcpproxy.stores.secrets import pieces
-from mcpproxy.stores.secrets.backend import Keyring, describe
-
-if TYPE_CHECKING:
-    from keyring.backend import KeyringBackend
+from mcpproxy.stores.secrets.backend import Entries, Keyring
+from mcpproxy.stores.secrets.keychain_copy import KeychainCopy
 
 MAX_VALUE_CHARACTERS = 65_536
 _NAME = re.compile(r"[\w./@:+-]{1,200}")
@@ -46,13 +43,14 @@ class Secrets:
         self._index = StateFile(paths.data / "secret-names.json")
         self._lock = paths.data / "keyring"
         self._keyring = Keyring()
+        self._copy = KeychainCopy()
 
     def get(self, name: str, *, needed: bool = False) -> str | None:
         """With `needed`, an absence is remembered for `missing`."""
         check_name(name)
 
-        def read(backend: KeyringBackend) -> str | None:
-            value = pieces.read(backend, name)
+        def read(backend: Entries) -> str | None:
+            value = self._read(backend, name)
             self._note(name, value is not None, needed)
             return value
 
@@ -62,13 +60,14 @@ class Secrets:
         check_name(name)
         check_value(name, value)
 
-        def write(backend: KeyringBackend) -> None:
+        def write(backend: Entries) -> None:
             with locked(self._lock):
                 pieces.write(backend, name, value)
                 self._revise(name)
                 if pieces.read(backend, name) != value:
-                    raise KeyringUnavailable(f"The keyring {describe(backend)} did not keep {name}. Use another one.")
+                    raise KeyringUnavailable(f"The keyring {self._keyring.name} did not keep {name}. Use another one.")
                 self._note(name, True)
+                self._keep_copy(backend, name, value)
 
         self._keyring.run(write)
 
@@ -76,11 +75,12 @@ class Secrets:
         """Whether there was such a secret."""
         check_name(name)
 
-        def remove(backend: KeyringBackend) -> bool:
+        def remove(backend: Entries) -> bool:
             with locked(self._lock):
                 found = pieces.remove(backend, name)
                 self._revise(name)
                 self._note(name, False, needed=found)
+                self._keep_copy(backend, name, None)
                 return found
 
         return self._keyring.run(remove)
@@ -88,9 +88,9 @@ class Secrets:
     def check(self) -> str:
         """The name of the backend, once it has answered a read."""
 
-        def probe(backend: KeyringBackend) -> str:
+        def probe(backend: Entries) -> str:
             pieces.read(backend, "#probe")
-            return describe(backend)
+            return self._keyring.name
 
         return self._keyring.run(probe)
 
@@ -113,8 +113,8 @@ class Secrets:
     def token_key(self) -> str:
         """The key that encrypts OAuth tokens. It is made only when the keyring answers that it has none."""
 
-        def read_or_make(backend: KeyringBackend) -> str:
-            if key := pieces.read(backend, _TOKEN_KEY):
+        def read_or_make(backend: Entries) -> str:
+            if key := self._read(backend, _TOKEN_KEY):
                 return key
             with locked(self._lock):
                 if not (key := pieces.read(backend, _TOKEN_KEY)):
@@ -122,6 +122,32 @@ class Secrets:
                 return key
 
         return self._keyring.run(read_or_make)
+
+    def _read(self, backend: Entries, name: str) -> str | None:
+        if not self._is_keychain():
+            return pieces.read(backend, name)
+        revision = self._revision(name)
+        if (value := self._copy.stand_in(backend, name, revision)) is None:
+            value = pieces.read(backend, name)
+            if not self._copy.is_current(backend, name, revision, value):
+                with suppress(OSError, ProxyError), locked(self._lock):
+                    if revision == self._revision(name):
+                        self._keep_copy(backend, name, value)
+        return value
+
+    def _keep_copy(self, backend: Entries, name: str, value: str | None) -> None:
+        if self._is_keychain():
+            self._copy.keep(backend, name, self._revision(name), value)
+
+    def _is_keychain(self) -> bool:
+        return self._keyring.name == "macOS.Keyring"
+
+    def _revision(self, name: str) -> str:
+        """With no readable index, one that no copy has."""
+        try:
+            return self.revisions().get(name, "")
+        except ProxyError:
+            return os.urandom(4).hex()
 
     def _revise(self, name: str) -> None:
         with suppress(OSError, ProxyError), self._index.edit() as state:

@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from mcpproxy.core.errors import KeyringUnavailable
 from mcpproxy.core.paths import APP_NAME
-
-if TYPE_CHECKING:
-    from keyring.backend import KeyringBackend
+from mcpproxy.stores.secrets.backend import Entries
 
 # Windows takes 2,560 bytes of UTF-16, in which a character has up to four.
 MAX_ENTRY_BYTES = 2560
@@ -19,7 +16,7 @@ _MARK = "mcpproxy-pieces:"
 _HEADER = re.compile(_MARK + r"1:([0-9a-f]+):(\d{1,4})")
 
 
-def read(backend: KeyringBackend, name: str) -> str | None:
+def read(backend: Entries, name: str) -> str | None:
     # A second look, in case another process replaced the value between the header and its pieces.
     for _ in range(2):
         entry = backend.get_password(APP_NAME, name)
@@ -31,26 +28,30 @@ def read(backend: KeyringBackend, name: str) -> str | None:
     raise KeyringUnavailable(f"The secret {name} is incomplete in the keyring. Run: mcpproxy secret set {name}")
 
 
-def write(backend: KeyringBackend, name: str, value: str) -> None:
+def write(backend: Entries, name: str, value: str) -> None:
     """The header goes in last and the old pieces go after it, so a failure leaves the old value whole."""
+    _tidy(backend, name)
     old = backend.get_password(APP_NAME, name)
     entry, pieces = value, []
     if len(value.encode("utf-16-le")) > MAX_ENTRY_BYTES or value.startswith(_MARK):
         step = MAX_ENTRY_BYTES // (2 if value.isascii() else 4)
         pieces = [value[start : start + step] for start in range(0, len(value), step)]
         entry = f"{_MARK}1:{os.urandom(4).hex()}:{len(pieces)}"
+    if headers := [header for header in (old, entry) if header and _HEADER.fullmatch(header)]:
+        backend.set_password(APP_NAME, _note_name(name), " ".join(headers))
     try:
         for piece_name, piece in zip(_piece_names(name, entry), pieces, strict=True):
             backend.set_password(APP_NAME, piece_name, piece)
         backend.set_password(APP_NAME, name, entry)
     except Exception:
         with suppress(Exception):
-            _remove_pieces(backend, name, entry)
+            _tidy(backend, name)
         raise
-    _remove_pieces(backend, name, old)
+    _tidy(backend, name)
 
 
-def remove(backend: KeyringBackend, name: str) -> bool:
+def remove(backend: Entries, name: str) -> bool:
+    _tidy(backend, name)
     entry = backend.get_password(APP_NAME, name)
     if entry is not None:
         _remove_pieces(backend, name, entry)
@@ -58,12 +59,24 @@ def remove(backend: KeyringBackend, name: str) -> bool:
     return entry is not None
 
 
+def _note_name(name: str) -> str:
+    """A keyring cannot be listed, so during a write this entry names the pieces that a kill could leave behind."""
+    return f"{name}#writing"
+
+
+def _tidy(backend: Entries, name: str) -> None:
+    if headers := backend.get_password(APP_NAME, _note_name(name)):
+        for header in set(headers.split()) - {backend.get_password(APP_NAME, name)}:
+            _remove_pieces(backend, name, header)
+        backend.delete_password(APP_NAME, _note_name(name))
+
+
 def _piece_names(name: str, entry: str | None) -> list[str]:
     header = _HEADER.fullmatch(entry or "")
     return [f"{name}#{header[1]}#{number}" for number in range(int(header[2]))] if header else []
 
 
-def _remove_pieces(backend: KeyringBackend, name: str, entry: str | None) -> None:
+def _remove_pieces(backend: Entries, name: str, entry: str | None) -> None:
     for piece in _piece_names(name, entry):
         if backend.get_password(APP_NAME, piece) is not None:
             backend.delete_password(APP_NAME, piece)

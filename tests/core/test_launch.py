@@ -1,0 +1,72 @@
+"""Finding and starting programs on Windows. Elsewhere its behaviour is injected, and the last test is skipped."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mcpproxy.core import launch
+from mcpproxy.core.errors import AppUnavailable
+from mcpproxy.core.windows_launch import LINE_VARIABLE
+
+HARD = ["https://h/mcp?a=1&b=2", '{"k":"v"}', '{"a": "x & y"}', "pkg@^1.2", "%PATH%", "50%", "a b\\", "", "<|>", "!x!"]
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """Makes files under tmp_path, and returns an environment whose PATH is `first`, then `second`."""
+    if sys.platform != "win32":
+        monkeypatch.setattr(launch, "sys", type("Windows", (), {"platform": "win32"}))
+
+    def make(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).touch(0o755)
+        path = os.pathsep.join(str(tmp_path / folder) for folder in ("first", "second"))
+        return {"Path": path, "APPDATA": str(tmp_path), "USERPROFILE": str(tmp_path)}
+
+    return make
+
+
+def test_folders_go_before_endings_and_the_working_directory_is_never_searched(programs, tmp_path, monkeypatch):
+    env = programs(
+        "project/tool.cmd", "project/own.cmd", "first/tool", "first/tool.cmd", "second/tool.exe", "npm/late.cmd"
+    )
+    project = tmp_path / "project"
+    monkeypatch.chdir(project)
+    for name, found in (("tool", "first/tool.cmd"), ("late", "npm/late.cmd"), ("./own", "project/own.cmd")):
+        _, given = launch.prepare([name, "-y"], env, str(project))
+        assert given[LINE_VARIABLE] == f'"{tmp_path / found}" -y' and "Path" not in given
+        assert given["NODEFAULTCURRENTDIRECTORYINEXEPATH"]
+    with pytest.raises(AppUnavailable, match="not found"):
+        launch.prepare(["own"], env, str(project))
+
+
+def test_cmd_c_looks_on_the_path_alone_for_a_program_that_is_there(programs):
+    env = programs("first/cmd.exe", "second/tool.cmd")
+    assert "NODEFAULTCURRENTDIRECTORYINEXEPATH" in launch.prepare(["cmd", "/c", "tool"], env)[1]
+    assert "NODEFAULTCURRENTDIRECTORYINEXEPATH" not in launch.prepare(["cmd", "/c", "own.bat"], env)[1]
+
+
+def test_a_batch_files_arguments_are_quoted_and_a_line_break_is_refused(programs):
+    env = programs("first/tool.cmd", "first/plain.exe")
+    line = launch.prepare(["tool", *HARD], env)[1][LINE_VARIABLE].partition('.cmd" ')[2]
+    assert line == (
+        '"https://h/mcp?a=1&b=2" "{""k"":""v""}" "{""a"": ""x & y""}" '
+        '"pkg@^1.2" "%PATH%" "50%" "a b\\\\" "" "<|>" "!x!"'
+    )
+    assert launch.prepare(["plain", *HARD, "a\nb"], env)[0][1:] == [*HARD, "a\nb"]
+    with pytest.raises(AppUnavailable, match="line break"):
+        launch.prepare(["tool", "a\nb"], env)
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="needs cmd.exe")
+@pytest.mark.parametrize("argument", HARD)
+def test_an_argument_passes_through_a_real_batch_file_unchanged(tmp_path, argument):
+    (tmp_path / "a b").mkdir()
+    (tmp_path / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    (tmp_path / "a b/tool.cmd").write_text(f'@echo off\n"{sys.executable}" "{tmp_path / "echo.py"}" %*\n')
+    argv, env = launch.prepare([str(tmp_path / "a b/tool"), argument, "last"], os.environ)
+    assert json.loads(subprocess.run(argv, env=env, input=b"", capture_output=True).stdout) == [argument, "last"]
