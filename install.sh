@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs mcpproxy for one user, from a clone or from an offline bundle. It needs Python 3.11+ or uv, and no root.
+# Installs mcpproxy for one user, from a clone or from an offline bundle. It needs Python or uv, and no root.
 set -eu
 
 usage() {
@@ -13,6 +13,8 @@ Usage: ./install.sh [OPTIONS]
   --no-demo        Don't end with the demonstration.
   --uninstall      Remove the program, its models and its caches. The config and secrets stay.
   -y, --yes        With --uninstall: put the clients' servers back without asking.
+
+Set PYTHON to choose a Python.
 END
 }
 
@@ -33,34 +35,38 @@ absolute() { case $1 in /*) say "$1" ;; *) say "$PWD/$1" ;; esac; }
 is_ours() { [ -L "$link" ] && [ "$(readlink "$link")" = "$program" ]; }
 place() { "$python" -I -c "from mcpproxy.core.paths import Paths; print(Paths.find().$1)"; }
 
+# Prints the version of a Python for which every dependency has a wheel, and fails for any other.
+fits() { "$1" -I "$here/packaging/python_fits.py" "$wanted" 2>/dev/null; }
+
+# Plain python3 comes late: on a Mac without the developer tools, it opens a dialog that offers them.
 find_python() {
-    for candidate in ${PYTHON:-} ${wanted:+python$wanted} python3 python3.14 python3.13 python3.12 python3.11 python; do
-        if fits "$candidate"; then say "$candidate"; return; fi
+    for candidate in "${PYTHON:-}" python3.13 python3.14 python3.12 python3.11 python3 python; do
+        if fits "$candidate" >/dev/null; then say "$candidate"; return; fi
     done
     return 1
-}
-
-fits() {
-    "$1" -c 'import sys
-version = "%d.%d" % sys.version_info[:2]
-sys.exit(sys.version_info < (3, 11) or sys.argv[1] not in ("", version))' "$wanted" 2>/dev/null
 }
 
 make_environment() {
     if [ -e "$venv" ] && [ ! -f "$mark" ]; then
         fail "$venv exists, and this script did not make it. Name another place with --prefix."
     fi
-    if fits "$python"; then return; fi
+    asked=
+    if [ -n "${PYTHON:-}" ] && ! asked=$(fits "$PYTHON"); then
+        say "Not all of mcpproxy's packages are built for $PYTHON, so it is not used."
+    fi
+    if present=$(fits "$python") && [ "${asked:-$present}" = "$present" ]; then return; fi
+    # Python 3.13 has wheels on every system that is supported.
+    needed=${wanted:-3.13}
     base=$(find_python) || has uv ||
-        fail "mcpproxy needs Python ${wanted:-3.11 or later}. Install that, or uv, and run this again."
+        fail "No Python here has all of mcpproxy's packages. Install Python $needed or uv, and run this again."
     rm -rf "$venv"
     mkdir -p "$venv"
     : >"$mark"
     if [ -n "$base" ]; then
         "$base" -m venv --without-pip "$venv"
     else
-        uv venv --quiet --no-project --allow-existing ${offline:+--offline} --python "${wanted:->=3.11}" "$venv"
-    fi || fail "No Python environment could be made in $venv."
+        uv venv --quiet --no-project --allow-existing ${offline:+--offline} --python "$needed" "$venv"
+    fi || fail "No Python environment could be made in $venv. Install Python $needed, and run this again."
 }
 
 # Debian's Python lacks ensurepip. Its own pip, or the one in an offline bundle, can still install for us.
@@ -210,7 +216,7 @@ while [ $# -gt 0 ]; do
     esac
     shift
 done
-case $(uname -s) in MINGW* | MSYS* | CYGWIN*) fail "On Windows, follow docs/install.md instead." ;; esac
+case $(uname -s) in MINGW* | MSYS* | CYGWIN*) fail "On Windows, run install.ps1 in PowerShell instead." ;; esac
 if [ -f "$here/bundle.txt" ]; then
     offline=1
     grep -qx 'version=1' "$here/bundle.txt" || fail "bundle.txt is not in format version 1. Use the bundle's own install.sh."

@@ -17,9 +17,9 @@ install_into() {
   local folder=$1 python
   shift
   if [ ! -f "$folder/pyvenv.cfg" ]; then
-    for python in python3 python3.14 python3.13 python3.12 python3.11 python ""; do
-      [ -n "$python" ] || { echo "The tests need Python 3.11 or newer." >&2; exit 1; }
-      "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
+    for python in ${PYTHON:+"$PYTHON"} python3 python3.13 python3.14 python3.12 python3.11 python ""; do
+      [ -n "$python" ] || { echo "The tests need a Python from 3.11 to 3.14. Install 3.13." >&2; exit 1; }
+      "$python" packaging/python_fits.py >/dev/null 2>&1 && break
     done
     "$python" -m venv "$folder"
   fi
@@ -42,7 +42,12 @@ once() {
 
 mkdir -p .cache/ref
 [ -d .venv ] || rm -f .cache/project.done
-once project "$(cksum <pyproject.toml)" install_into .venv --editable '.[test,bench]'
+once project "$(cksum <pyproject.toml)${LOWEST:-}" install_into .venv --editable '.[test,bench]'
+# With LOWEST=1 and uv, each dependency is then taken down to the lowest version that pyproject.toml allows.
+if [ -n "${LOWEST:-}" ]; then
+  uv pip compile --quiet --python .venv --resolution lowest-direct --output-file .cache/lowest.txt pyproject.toml
+  uv pip install --quiet --python .venv --requirements .cache/lowest.txt
+fi
 once python-servers "${PYTHON_SERVERS[*]}" install_into .cache/ref/venv "${PYTHON_SERVERS[@]}"
 
 [ -d .cache/node/bin ] && PATH="$PWD/.cache/node/bin:$PATH"

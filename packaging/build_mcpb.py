@@ -5,10 +5,11 @@ import json
 import shutil
 import sys
 import tempfile
+import tomllib
 import zipfile
 from pathlib import Path
 
-import tomlkit
+import tomli_w
 
 from mcpproxy import __version__
 from mcpproxy.core.errors import ProxyError
@@ -46,16 +47,19 @@ def manifest(project: dict) -> dict:
 
 
 def stage(bundle: Path, models: bool) -> None:
-    pyproject = tomlkit.parse((ROOT / "pyproject.toml").read_text(encoding="utf-8")).unwrap()
+    pyproject = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     # uv would resolve the test extra too.
     del pyproject["project"]["optional-dependencies"]
+    # The host's uv picks one Python and one set of versions without looking at the system, so both must fit every one.
+    pyproject["project"]["requires-python"] = ">=3.12,<3.14"
+    pyproject["project"]["dependencies"].append("onnxruntime<1.24; sys_platform == 'darwin'")
     pyproject["tool"] = {"hatch": pyproject["tool"]["hatch"]}
     for folder in ("mcpproxy", *pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]):
         shutil.copytree(ROOT / folder, bundle / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("README.md", "LICENSE"):
         shutil.copy(ROOT / file, bundle)
     shutil.copy(ROOT / "packaging/mcpb_server.py", bundle / "server.py")
-    (bundle / "pyproject.toml").write_text(tomlkit.dumps(pyproject), encoding="utf-8")
+    (bundle / "pyproject.toml").write_text(tomli_w.dumps(pyproject), encoding="utf-8")
     (bundle / "manifest.json").write_text(json.dumps(manifest(pyproject["project"]), indent=2), encoding="utf-8")
     if models:
         install.export(Paths.find().models, bundle / "int8")

@@ -1,4 +1,4 @@
-"""Build an archive of wheels and models, from which install.sh installs with no network.
+"""Build an archive of wheels and models, from which install.sh or install.ps1 installs with no network.
 
 It is for the system, processor and Python version that run this script. Run `mcpproxy models pull` first.
 """
@@ -36,7 +36,7 @@ def build(out: Path) -> Path:
         install.export(Paths.find().models, bundle / "models")
         pip_wheel(bundle / "wheels", ROOT, "pip")
         pip_wheel(bundle / "wheels", "--no-deps", "-r", ROOT / DEMO)
-        for file in ("install.sh", "LICENSE", DEMO):
+        for file in ("install.sh", "install.ps1", "LICENSE", "packaging/python_fits.py", DEMO):
             (bundle / file).parent.mkdir(exist_ok=True)
             shutil.copy(ROOT / file, bundle / file)
         (bundle / "bundle.txt").write_text(

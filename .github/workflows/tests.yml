@@ -8,23 +8,30 @@ on:
 permissions:
   contents: read
 
+defaults:
+  run:
+    shell: bash
+
 jobs:
   test:
     strategy:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
+        python: ["3.11", "3.14"]
+        lowest: [false]
+        include:
+          - { os: ubuntu-latest, python: "3.11", lowest: true }
+          - { os: ubuntu-24.04-arm, python: "3.12", lowest: false }
+          - { os: macos-15-intel, python: "3.13", lowest: false }
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 45
-    defaults:
-      run:
-        shell: bash
+    timeout-minutes: 60
     steps:
       - run: git config --global core.autocrlf false
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - uses: actions/setup-node@v4
         with:
           node-version: "22"
@@ -34,7 +41,34 @@ jobs:
           key: models-${{ runner.os }}-${{ hashFiles('models/recipe/**') }}
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y dbus gnome-keyring
+      - run: python -m pip install uv
       - run: ./test.sh
         env:
-          # With CI set, a missing tool such as gnome-keyring fails its tests. Only Linux has them all.
-          CI: ${{ runner.os == 'Linux' && 'true' || '' }}
+          PYTHON: python
+          LOWEST: ${{ matrix.lowest && '1' || '' }}
+          # With CI set, a missing tool such as gnome-keyring fails its tests. Only this runner has them all.
+          CI: ${{ matrix.os == 'ubuntu-latest' && 'true' || '' }}
+
+  install:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, macos-15-intel, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - if: runner.os != 'Windows'
+        run: ./install.sh && ./install.sh --uninstall
+      - if: runner.os == 'Windows'
+        run: powershell -ExecutionPolicy Bypass -File install.ps1 && powershell -ExecutionPolicy Bypass -File install.ps1 --uninstall
+
+  wheels:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: python -m pip install uv && python scripts/check_wheels.py

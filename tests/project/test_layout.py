@@ -1,10 +1,15 @@
-"""Names explain themselves, so none stands for two things."""
+"""No name stands for two things, and nothing is imported by luck."""
 
 import ast
+import importlib.metadata
+import re
+import sys
+import tomllib
 from collections import Counter
 from pathlib import Path
 
-SOURCES = sorted((Path(__file__).parents[2] / "mcpproxy").rglob("*.py"))
+ROOT = Path(__file__).parents[2]
+SOURCES = sorted((ROOT / "mcpproxy").rglob("*.py"))
 CLASSES = [
     node
     for path in SOURCES
@@ -20,6 +25,17 @@ def repeated(names):
 def test_no_two_modules_or_public_classes_share_a_name():
     assert repeated(path.stem for path in SOURCES if not path.stem.startswith("__")) == []
     assert repeated(node.name for node in CLASSES) == []
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    declared = {re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"]}
+    nodes = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    owners = importlib.metadata.packages_distributions()
+    imported = {module.partition(".")[0] for module in modules} - {"mcpproxy", *sys.stdlib_module_names}
+    assert {owners.get(name, [name])[0].lower().replace("_", "-") for name in imported} - declared == set()
 
 
 def test_every_public_class_says_what_it_is():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -74,6 +75,36 @@ def test_the_installer_leaves_a_folder_that_it_did_not_make(home):
     assert "did not make it" in run(*script, env=home.env, status=1)
     assert "not installed" in run(*script, "--uninstall", env=home.env) and (home.user / "venv").is_dir()
     assert "Unknown option" in run(*script, "--nope", env=home.env, status=2)
+
+
+@posix
+def test_the_installer_passes_over_a_python_without_wheels_and_replaces_its_environment(home, tmp_path):
+    tools, venv = tmp_path / "tools", home.user / "venv"
+    (venv / "bin").mkdir(parents=True)
+    (venv / "made-by-mcpproxy-install").touch()
+    tools.mkdir()
+    for name in ("uname", "dirname", "rm", "mkdir", "cat"):
+        (tools / name).symlink_to(shutil.which(name))
+    too_new = "import runpy, sys; sys.version_info = (3, 15); del sys.argv[:2]; "
+    too_new += "runpy.run_path(sys.argv[0], None, '__main__')"
+    for python in (tools / "python3", venv / "bin/python"):
+        python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{too_new}" "$@"\n')
+        python.chmod(0o700)
+    script, env = [ROOT / "install.sh", "--prefix", home.user], {"HOME": str(home.user), "PATH": str(tools)}
+    assert "Install Python 3.13 or uv" in run(*script, env=env, status=1)
+    (tools / "python3.12").symlink_to(os.path.realpath(sys.executable))
+    # This uv fails, which ends the installer once it has made the environment.
+    (tools / "uv").symlink_to(shutil.which("false"))
+    assert "is not used" in run(*script, env=env | {"PYTHON": "python3"}, status=1)
+    assert run(venv / "bin/python", "-c", "import sys; print(sys.version_info[1])") == f"{sys.version_info[1]}\n"
+
+
+def test_the_installers_and_the_wheel_check_agree_on_the_pythons():
+    versions = runpy.run_path(str(ROOT / "packaging/python_fits.py"))["versions"]
+    for name, (platform, macos, pythons) in runpy.run_path(str(ROOT / "scripts/check_wheels.py"))["SYSTEMS"].items():
+        system = "Darwin" if macos else name.partition(",")[0]
+        oldest, newest = versions(system, "arm64" if "aarch64" in platform else "x86_64", macos or "")
+        assert pythons == tuple(f"3.{minor}" for minor in range(oldest, newest + 1)), name
 
 
 def test_the_mcpb_bundle_is_valid_and_serves_from_its_own_files(home, tmp_path, models_dir, reference):
