@@ -6,6 +6,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+# A search gives up the interpreter's lock hundreds of times. Beside a thread that indexes another window's tools,
+# it would wait Python's usual 5 ms to get it back each time.
+SWITCH_SECONDS = 0.0003
+
 
 def main() -> None:
     on_open = _leave_the_window()
@@ -21,6 +25,7 @@ def main() -> None:
     defer_package_import()
     gc.freeze()
     gc.enable()
+    sys.setswitchinterval(SWITCH_SECONDS)
     build, folder, home, *places = sys.argv[1:]
     if build != build_id():
         sys.exit("mcpproxy has changed since the window started.")

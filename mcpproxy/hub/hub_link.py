@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import subprocess
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import anyio
 
@@ -16,7 +16,8 @@ from mcpproxy.core.types import Json
 from mcpproxy.hub.build import build_id
 from mcpproxy.hub.channel import Answerer, Channel
 from mcpproxy.hub.endpoint import Pipe, dial
-from mcpproxy.hub.posts import Post, Posts
+from mcpproxy.hub.frozen import killed_if_frozen
+from mcpproxy.hub.posts import Posts
 from mcpproxy.protocol.rpc import PeerClosed
 
 POLL_SECONDS = 0.01
@@ -26,8 +27,6 @@ TURN_SECONDS = 5.0
 # After the hub could not be started, nobody waits for another try this soon.
 RETRY_SECONDS = 10.0
 PING_SECONDS = 2.0
-# How long a silent hub is given when it is suspended, when it uses no CPU time, and when it is busy.
-SUSPENDED_SECONDS, STALLED_SECONDS, BUSY_SECONDS = 2, 6, 40
 
 logger = logging.getLogger(__name__)
 
@@ -91,11 +90,16 @@ class HubLink:
             while self._watchers:
                 await anyio.sleep(PING_SECONDS)
                 with suppress(PeerClosed, HubUnavailable, OSError):
-                    channel = await self.channel(start=False)
-                    async with _killed_if_stuck(Posts.of(self._paths).post("hub", build_id()), self._hub):
-                        await channel.request("ping")
+                    await self._ping_once(await self.channel(start=False))
         finally:
             self._pinging = False
+
+    async def _ping_once(self, channel: Channel) -> None:
+        try:
+            async with killed_if_frozen(Posts.of(self._paths).post("hub", build_id()), self._hub):
+                await channel.request("ping")
+        except TimeoutError:
+            channel.close()
 
     async def _connect(self, start: bool) -> Pipe:
         try:
@@ -115,12 +119,14 @@ class HubLink:
 
     async def _try(self, posts: Posts) -> Pipe | None:
         post = posts.post("hub", build_id())
-        if record := post.record():
-            async with _killed_if_stuck(post, record):
-                with suppress(OSError):
-                    pipe = await dial(record)
-                    self._hub = record
-                    return pipe
+        while record := post.record():
+            async with killed_if_frozen(post, record):
+                # A hub may hold its post and refuse: it is dying, has lost its socket, or is frozen with a full queue.
+                while post.record() == record:
+                    with suppress(OSError):
+                        pipe, self._hub = await dial(record), record
+                        return pipe
+                    await anyio.sleep(5 * POLL_SECONDS)
         return None
 
     async def _start(self, posts: Posts) -> Pipe:
@@ -150,37 +156,3 @@ class HubLink:
             await anyio.sleep(POLL_SECONDS)
         self._supervisor.later(1, process.poll)
         return pipe
-
-
-@asynccontextmanager
-async def _killed_if_stuck(post: Post, record: Json) -> AsyncIterator[None]:
-    """For a block that a healthy hub ends at once, and that a dead one ends with an error."""
-    failure: Exception | None = None
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(_kill_when_stuck, post, record)
-        try:
-            yield
-        except Exception as error:
-            failure = error
-        tasks.cancel_scope.cancel()
-    if failure:
-        raise failure
-
-
-async def _kill_when_stuck(post: Post, record: Json) -> None:
-    """It counts its own wakings and not the clock, so a laptop that has slept does not find its hub overdue."""
-    await anyio.sleep(1)
-    import psutil
-
-    with suppress(psutil.Error, OSError):
-        hub, used, stalled = psutil.Process(record["pid"]), 0.0, 0
-        for waited in range(2, BUSY_SECONDS):
-            await anyio.sleep(1)
-            before, used, state = used, sum(hub.cpu_times()[:2]), hub.status()
-            stalled = stalled + 1 if used == before and state != psutil.STATUS_DISK_SLEEP else 0
-            if stalled >= STALLED_SECONDS or (state == psutil.STATUS_STOPPED and waited >= SUSPENDED_SECONDS):
-                break
-        # While it holds the post, the process id is still the hub's.
-        if (post.record() or {}).get("key") == record["key"]:
-            logger.warning("The hub (process %s) does not answer, and is replaced.", hub.pid)
-            hub.kill()

@@ -66,7 +66,13 @@ class Post:
         self._published: Json | None = None
 
     def try_hold(self) -> bool:
-        descriptor = os.open(self._lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            descriptor = os.open(self._lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+        except PermissionError:
+            # Windows says this of a file that another process is removing.
+            if sys.platform == "win32":
+                return False
+            raise
         with suppress(BlockingIOError, PermissionError, FileNotFoundError):
             _lock(descriptor)
             # The last holder may have removed the file after we opened it.

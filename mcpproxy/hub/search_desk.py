@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -73,6 +74,8 @@ class SearchDesk:
         paths = Paths(*map(Path, places))
         if paths not in self._models:
             self._models[paths] = SharedModels(paths, self.supervisor)
+            # They load while the window sends its tools and those are indexed.
+            self.supervisor.start(partial(anyio.to_thread.run_sync, self._models[paths].warm, abandon_on_cancel=True))
         return self._models[paths]
 
     def discard(self, searcher: Searcher) -> None:
@@ -110,6 +113,7 @@ class Seat:
     def _move_to(self, params: Json) -> Shelf | None:
         key, shelves, old = params["key"], self._desk.shelves, self._shelf
         if key not in shelves:
+            models = self._desk.models(params["paths"])
             if "searchable" not in params:
                 return None
             searchable = Searchable.from_json(params.pop("searchable"))
@@ -118,7 +122,7 @@ class Seat:
                 del shelves[old.key]
                 old.key, old.searchable, shelves[key] = key, searchable, old
             else:
-                shelves[key] = Shelf(self._desk, key, self._desk.models(params["paths"]), searchable)
+                shelves[key] = Shelf(self._desk, key, models, searchable)
         if shelves[key] is not old:
             self.leave()
             self._shelf = shelves[key]
