@@ -103,7 +103,15 @@ class Connection:
         self.settings = Settings(runtime.config, options, workspace, on_change=self._follow_config)
         visibility = Visibility(self.settings, self.pool, runtime.pins, client)
         self.context = Context(
-            client, workspace, self.settings, self.pool, visibility, runtime.activity, runtime.paths, runtime.masker
+            client,
+            workspace,
+            self.settings,
+            self.pool,
+            visibility,
+            runtime.activity,
+            runtime.paths,
+            runtime.masker,
+            window,
         )
         window.context = self.context
         self._searcher = HubSearcher(
