@@ -116,9 +116,11 @@ def search(
 @click.command()
 @click.argument("name")
 @click.argument("inputs", metavar="[JSON]", required=False)
+@click.option("--pick", metavar="EXPR", help="Print only this part of the result, in JMESPath.")
+@click.option("--plan", "is_plan", is_flag=True, help="NAME is a JSON array of calls, or - for stdin.")
 @profile_option
 @json_option
-def call(name: str, inputs: str | None, profile: str | None, as_json: bool) -> None:
+def call(name: str, inputs: str | None, pick: str | None, is_plan: bool, profile: str | None, as_json: bool) -> None:
     """Run a tool, under the same rules as a model. JSON is its inputs; - reads them from stdin.
 
     The result is printed whole, however large.
@@ -126,7 +128,10 @@ def call(name: str, inputs: str | None, profile: str | None, as_json: bool) -> N
     from mcpproxy.admin.terminal import run_command
     from mcpproxy.protocol.client import Caller
 
-    arguments = {"name": name, "inputs": _parse_inputs(inputs)}
+    if is_plan and (inputs or pick):
+        raise click.UsageError("With --plan, give only the array: each call in it has its own inputs and pick.")
+    arguments: Json = {"calls": _parse_inputs(name)} if is_plan else {"name": name, "inputs": _parse_inputs(inputs)}
+    arguments["pick"] = pick
     result = run_command(
         Paths.find(),
         lambda connection: connection.tools.use(arguments, Caller(connection.context.client), whole=True),
@@ -140,7 +145,7 @@ def call(name: str, inputs: str | None, profile: str | None, as_json: bool) -> N
     else:
         for block in result["content"]:
             echo(_describe(block))
-    if result.get("isError"):
+    if result.get("isError") or (is_plan and _has_failed_step(result)):
         sys.exit(1)
 
 
@@ -202,6 +207,10 @@ def _parse_inputs(text: str | None) -> object:
         return json.loads(text or "{}")
     except (ValueError, RecursionError) as error:
         raise click.UsageError(f'The inputs are not JSON ({error}). Write them as \'{{"name": "value"}}\'.') from error
+
+
+def _has_failed_step(reply: Json) -> bool:
+    return any(entry["status"] != "ok" for entry in json.loads(reply["content"][0]["text"])["results"])
 
 
 def _own_failure(result: Json) -> ProxyError | None:

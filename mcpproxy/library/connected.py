@@ -28,13 +28,27 @@ class Gateway:
         return await self._refreshed().selector.select(arguments)
 
     async def use_tool(
-        self, name: str, inputs: Mapping[str, Any] | None = None, *, query_id: str | None = None
+        self,
+        name: str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        query_id: str | None = None,
+        pick: str | None = None,
     ) -> dict[str, Any]:
-        """Run a tool, and return its MCP result whole. A refusal or failure is a result with `isError`."""
+        """Run a tool, and return its MCP result whole. A refusal or failure is a result with `isError`.
+
+        With `pick`, a JMESPath expression, the first block holds only that part of the result, as JSON.
+        """
         connection = self._refreshed()
         arguments = {"name": name, "inputs": dict(inputs) if isinstance(inputs, Mapping) else inputs}
         caller = Caller(connection.context.client)
-        return await connection.tools.use({**arguments, "query_id": query_id}, caller, whole=True)
+        return await connection.tools.use({**arguments, "query_id": query_id, "pick": pick}, caller, whole=True)
+
+    async def run_plan(self, calls: Sequence[Mapping[str, Any]], *, query_id: str | None = None) -> dict[str, Any]:
+        """Run several tools as use_tool's `calls`. The first block of the MCP result is JSON with each one's status."""
+        connection = self._refreshed()
+        arguments = {"calls": [dict(call) for call in calls], "query_id": query_id}
+        return await connection.tools.use(arguments, Caller(connection.context.client), whole=True)
 
     @overload
     async def list_apps(self) -> AppsReply: ...
