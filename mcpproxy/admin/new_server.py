@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,12 +49,12 @@ class NewServer:
     shared: bool = False
 
 
-def tables_for(new: NewServer, here: Path) -> dict[str, Json]:
+def tables_for(new: NewServer, here: Path, warn: Callable[[str], None]) -> dict[str, Json]:
     """A table for each server, by its name. Relative paths are read from the folder `here`."""
     tables: dict[str, Json] = {}
     for key, given in _entries(new).items():
         server = key if new.name else server_name_from(key)
-        table = _table(key, pasted.with_inputs(given, server, new.secret_keys), here)
+        table = _table(key, pasted.with_inputs(given, server, new.secret_keys), here, warn)
         if server in tables:
             raise ConfigError(f"Two servers would both be named '{server}'. Rename one.")
         tables[server] = with_options(table, new, here)
@@ -121,13 +121,15 @@ def _entries(new: NewServer) -> Json:
     return {str(new.name): pasted.command_entry(new.command)}
 
 
-def _table(key: str, raw: object, here: Path) -> Json:
+def _table(key: str, raw: object, here: Path, warn: Callable[[str], None]) -> Json:
     try:
         if (known := recognize(raw, {})) and known.ours:
             raise Unmovable("it is mcpproxy itself")
         entry = read_entry(raw, Dialect(None, Path.home(), here if "${workspace" in str(raw) else None))
     except Unmovable as reason:
         raise ConfigError(f"'{key}' cannot be added: {reason}. Change that, and try again.") from reason
+    if entry.ignored:
+        warn(f"The setting {', '.join(entry.ignored)} of '{key}' is left out, since mcpproxy cannot read it.")
     limits = entry.limits
     rules = {"allow": limits.allow, "deny": limits.deny or None, "confirm": limits.confirm or None}
     lists = {kind: list(patterns) for kind, patterns in rules.items() if patterns is not None}

@@ -55,6 +55,7 @@ class _TakesCommand(click.Command):
     "--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="How long it may take to start."
 )
 @click.option("--profile", "profiles", multiple=True, metavar="P", help="Join this profile, not those that setup made.")
+@click.option("--project", is_flag=True, help="Only for this folder's Claude Code profile, which is made if need be.")
 @click.option("--shared", is_flag=True, help="Run one process of it for all windows.")
 @click.option("--no-check", is_flag=True, help="Save it without starting it.")
 @click.option("-s", "--scope", hidden=True)
@@ -68,6 +69,7 @@ def add_server(
     via: str | None,
     yes: bool,
     profiles: tuple[str, ...],
+    project: bool,
     no_check: bool,
     as_json: bool,
     scope: str | None,
@@ -96,13 +98,14 @@ def add_server(
     from mcpproxy.stores.config.load import load_config, server_from
 
     if scope not in (None, "user"):
-        raise click.UsageError("mcpproxy has profiles in place of scopes. Use --profile P, or leave --scope out.")
+        raise click.UsageError("mcpproxy has profiles in place of scopes. Use --project or --profile P, or no --scope.")
     paths = Paths.find()
     if entry:
         if command or secret or snippet or options["url"] or options["headers"] or options["transport"]:
             raise click.UsageError("--from-registry says how the server is reached. Give its inputs with -e.")
         name, table, given = ask_registry_server(paths, entry, name, options.pop("env"), via, yes)
         table = with_options(table, NewServer(**options), Path.cwd())
+        profiles += (_project_profile(paths),) if project else ()
         with output.progress(f"Starting {name}"):
             added = servers.add(paths, name, table, given, profiles, check=not no_check)
         _report([added], not added.catalog or index_tools(paths), as_json)
@@ -110,7 +113,7 @@ def add_server(
     text, source = (None, "The JSON") if snippet is None else _snippet(snippet)
     new = NewServer(name, command, snippet=text, snippet_source=source, secret_keys=secret, **options)
     try:
-        tables = tables_for(new, Path.cwd())
+        tables = tables_for(new, Path.cwd(), _warn)
     except BadOptions as error:
         raise click.UsageError(error.message) from error
     if secret and (len(tables) > 1 or snippet == "-"):
@@ -119,9 +122,10 @@ def add_server(
         servers.check_new(load_config(paths.config), server, profiles)
         server_from(server, table)
     if warning := workspace_warning(new, Path.cwd()):
-        output.echo(f"Warning: {warning}", err=True, color="yellow")
+        _warn(warning)
         if sys.stdin.isatty():
             click.confirm("Add it all the same?", abort=True, err=True)
+    profiles += (_project_profile(paths),) if project else ()
     results, failures = [], []
     for server, table in tables.items():
         given = refer_to_secrets(server, table, _ask_secrets(paths, server, secret))
@@ -176,6 +180,19 @@ def _switch(name: str, enabled: bool) -> None:
 
     changed = servers.set_enabled(Paths.find(), name, enabled)
     output.echo(f"{name} is {'now' if changed else 'already'} {'enabled' if enabled else 'disabled'}.")
+
+
+def _warn(text: str) -> None:
+    output.echo(f"Warning: {text}", err=True, color="yellow")
+
+
+def _project_profile(paths: Paths) -> str:
+    from mcpproxy.admin.setup.project import project_profile
+    from mcpproxy.clients.locations import Machine
+
+    name = project_profile(paths, Machine.here())
+    output.echo(f"This folder has the profile {name}. If that is new, restart Claude Code here.", err=True)
+    return name
 
 
 def _snippet(value: str) -> tuple[str, str]:

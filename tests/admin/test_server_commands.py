@@ -94,3 +94,18 @@ def test_a_shared_server_joins_a_clients_profile_and_is_inherited_by_its_project
     person.run("add-server", "two", "--profile", "claude-code-a", "--no-check", "--", "x")
     assert person.config.servers["one"].shared and not person.config.servers["two"].shared
     assert [profile.servers for profile in person.config.profiles.values()] == [("one",), ("two",)]
+
+
+def test_a_projects_server_is_offered_only_in_that_project(person):
+    person.has("claude-code", {"notes": person.server("notes")})
+    person.setup()
+    for name in ("one", "two"):
+        person.run("add-server", name, "--project", "--no-check", "--", "x")
+    assert person.offered(person.local_entries(person.project)["mcpproxy"]) == ["notes", "one", "two"]
+    assert person.offered(person.entries("claude-code")["mcpproxy"]) == ["notes"]
+
+
+def test_a_pasted_rule_of_unknown_shape_is_named_and_left_out(person):
+    snippet = json.dumps({"command": "x", "tools": [{"name": "a"}]})
+    assert "The setting tools of 'one'" in person.run("add-server", "one", "--no-check", "--from-json", snippet).stderr
+    assert person.config.servers["one"].allow is None
