@@ -25,20 +25,6 @@ def notice(title: str, text: str) -> str:
     return page(title, f"<p>{escape(text)}</p>")
 
 
-def approval_form(shown: Mapping[str, str], inputs: str) -> str:
-    return page(
-        "Run this tool?",
-        f"""{facts(shown)}<pre aria-label="Inputs">{escape(inputs)}</pre>
-<form method="post" class="buttons">
-<button name="answer" value="once" class="main">Approve once</button>
-<button name="answer" value="always">Always approve this tool</button>
-<button name="answer" value="decline">Decline</button>
-</form>
-<small>Once covers one call with exactly these inputs. Always covers any inputs, until the tool changes
-or you run <code>mcpproxy approvals revoke</code>.</small>""",
-    )
-
-
 def secret_form(app: str, names: Sequence[str], problem: str = "") -> str:
     fields = "".join(
         f'<label>{escape(name)}<input name="{escape(name)}" type="password" '

@@ -1,0 +1,14 @@
+"""Switches in the config's `[gateway]` table."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from mcpproxy.core.paths import Paths
+from mcpproxy.stores.config.edit import edit_config
+
+
+def set_recording(paths: Paths, what: Literal["activity", "inputs"], on: bool) -> None:
+    """Choose whether the activity log is written at all, or whether it holds the values of inputs."""
+    with edit_config(paths.config) as editor:
+        editor.set_gateway(f"log_{what}", on)

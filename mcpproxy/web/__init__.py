@@ -1,0 +1,1 @@
+"""The dashboard: screens in the browser for the operations in `admin`."""

@@ -1,0 +1,69 @@
+"""The dashboard's own trial starts and logins, and what a server lacks before it can start."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+
+import anyio
+
+from mcpproxy.admin.terminal import check_server
+from mcpproxy.core.errors import ConfigError, ProxyError
+from mcpproxy.core.masking import Masker
+from mcpproxy.core.paths import Paths
+from mcpproxy.pages.open_pages import LIFETIME_SECONDS, Pages
+from mcpproxy.stores.catalogs import Catalog
+from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.credentials import Credentials, uses_oauth
+
+
+class HealthChecks:
+    """Remembers why a server last failed here, until it starts or its settings change."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths, self._pages = paths, Pages()
+        self._failures: dict[str, tuple[ServerConfig, ProxyError]] = {}
+
+    def failure(self, server: ServerConfig) -> ProxyError | None:
+        failed, error = self._failures.get(server.name, (server, None))
+        return error if failed.launch == server.launch else None
+
+    def forget(self, name: str) -> None:
+        self._failures.pop(name, None)
+
+    def lacking(self, server: ServerConfig) -> str | None:
+        """The secret or login that is known to be missing. The keyring is not opened."""
+        return self._credentials().lacking(server)
+
+    def try_start(self, server: ServerConfig) -> Catalog:
+        """Start the server, list its tools and stop it."""
+        try:
+            catalog = check_server(self._paths, server)
+        except ProxyError as error:
+            self._failures[server.name] = server, error
+            raise
+        self.forget(server.name)
+        return catalog
+
+    def begin_login(self, server: ServerConfig) -> str:
+        """Returns the link for the person. Once they have logged in, the server's tools are listed."""
+        if not uses_oauth(server):
+            raise ConfigError(f"{server.name} has no login: its credentials are in its settings.")
+        flow = anyio.run(self._credentials().start_login, server)
+
+        def finish() -> None:
+            flow.page.wait(LIFETIME_SECONDS)
+            if flow.succeeded:
+                with suppress(ProxyError):
+                    self.try_start(server)
+            elif flow.error:
+                self._failures[server.name] = server, flow.error
+
+        threading.Thread(target=finish, name="login", daemon=True).start()
+        return flow.page.url
+
+    def close(self) -> None:
+        self._pages.close()
+
+    def _credentials(self) -> Credentials:
+        return Credentials(self._paths, Masker(), self._pages)

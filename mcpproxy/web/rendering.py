@@ -1,0 +1,101 @@
+"""Templates into HTML. Every value is escaped, and characters that hide or reorder text are spelt out."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from datetime import date
+from pathlib import Path
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import Markup
+
+from mcpproxy.pages.html import LOGO
+
+# Control codes but tab and newline, marks that reorder text, invisible tags, and halves of surrogate pairs.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+class Renderer:
+    """Renders the templates, whose links all start with the dashboard's secret prefix."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._templates = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            finalize=_shown,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.globals.update(link=self.link, logo=Markup(LOGO))
+        filters = (counted, size, duration, span, ago, clock, day, pretty, home)
+        self._templates.filters.update({write.__name__: write for write in filters})
+
+    def render(self, template: str, /, **values: object) -> str:
+        return self._templates.get_template(template).render(values)
+
+    def link(self, path: str = "", /, **query: object) -> str:
+        """The address of a screen or an action. Empty values are left out."""
+        given = {key: value for key, value in query.items() if value}
+        return f"{self._prefix}/{path}" + (f"?{urlencode(given, errors='surrogatepass')}" if given else "")
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def size(count: float) -> str:
+    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(count) >= factor:
+            return f"{count / factor:,.1f} {unit}".replace(".0 ", " ")
+    return f"{count:.0f} B"
+
+
+def duration(ms: float) -> str:
+    return f"{ms:.0f} ms" if ms < 1000 else f"{ms / 1000:,.1f} s".replace(".0 ", " ")
+
+
+def span(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return counted(int(seconds // length), unit)
+    return "under a minute"
+
+
+def ago(when: float) -> str:
+    return f"{span(seconds)} ago" if (seconds := time.time() - when) >= 60 else "just now"
+
+
+def clock(when: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(when))
+
+
+def day(when: float) -> str:
+    then = date.fromtimestamp(when)
+    return {0: "Today", 1: "Yesterday"}.get((date.today() - then).days, f"{then:%A}, {then.day} {then:%B %Y}")
+
+
+def pretty(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def home(path: object) -> str:
+    """The text with `~` for the home folder."""
+    return re.sub(rf"(?<![\w/\\]){re.escape(str(Path.home()))}(?=[/\\]|$)", "~", str(path))
+
+
+def spelt_out(text: str) -> str:
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return spelt_out(value)
+    return "" if value is None else value

@@ -1,0 +1,100 @@
+"""The activity log as the Activity screen shows it: searches with what followed them, and sums over time."""
+
+from __future__ import annotations
+
+import bisect
+import statistics
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Json
+from mcpproxy.stores.activity.database import MAX_EVENTS, ActivityDatabase, EventFilter
+from mcpproxy.stores.activity.stats import is_failure
+
+MAX_BARS = 36
+_STEPS = [timedelta(minutes=n) for n in (1, 2, 5, 15, 30, 60, 180, 360, 720)] + [timedelta(days=1)]
+
+
+class EventCache:
+    """The whole log in memory. Only events that are new since the last look are read."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self._events: list[Json] = []
+        self._lock = threading.Lock()
+
+    def all(self) -> list[Json]:
+        """Oldest first."""
+        with self._lock, closing(ActivityDatabase(self._paths)) as store:
+            last = self._events[-1:]
+            fresh = store.read(EventFilter(), after=last[0]["id"] - 1 if last else 0)
+            if fresh[:1] == last:
+                self._events = (self._events + fresh[1:])[-MAX_EVENTS:]
+            else:
+                # The log was emptied or replaced, or this is the first look.
+                self._events = store.read(EventFilter()) if last else fresh
+            return self._events
+
+
+@dataclass
+class Bar:
+    """The sums for one stretch of time."""
+
+    start: datetime
+    searches: int = 0
+    calls: int = 0
+    failures: int = 0
+    reply_bytes: int = 0
+    result_bytes: int = 0
+    times: list[float] = field(default_factory=list)
+
+    @property
+    def median_ms(self) -> float:
+        return statistics.median(self.times) if self.times else 0
+
+
+def threads(events: Sequence[Json], matching: Sequence[Json]) -> list[list[Json]]:
+    """The matching events, each under the search that it named. The thread with the latest event is first."""
+    searches = {event.get("query_id"): event for event in events if event["kind"] == "search"}
+    searches.pop(None, None)
+    found: dict[int, list[Json]] = {}
+    for event in matching:
+        head = searches.get(event.get("query_id"), event)
+        thread = found.pop(head["id"], None) or [head]
+        if event is not head:
+            thread.append(event)
+        found[head["id"]] = thread
+    return list(reversed(found.values()))
+
+
+def mentions(event: Json, words: Sequence[str]) -> bool:
+    """Whether each of these lower-case words is in one of the event's values."""
+    text = " ".join([str(value) for value in event.values() if isinstance(value, str | list | dict)]).casefold()
+    return all(word in text for word in words)
+
+
+def bars(events: Sequence[Json], start: float, end: float) -> list[Bar]:
+    """Stretches of equal length that cover `start` to `end`, and begin at round local times."""
+    first, last = datetime.fromtimestamp(start), datetime.fromtimestamp(max(start, end))
+    span = last - first
+    step = next((step for step in _STEPS if span <= step * MAX_BARS), timedelta(days=span.days // MAX_BARS + 1))
+    midnight = first.replace(hour=0, minute=0, second=0, microsecond=0)
+    first = midnight + (first - midnight) // step * step
+    found = [Bar(first + step * number) for number in range((last - first) // step + 1)]
+    edges = [bar.start.timestamp() for bar in found[1:]]
+    for event in events:
+        bar = found[bisect.bisect(edges, event["time"])]
+        if event["kind"] == "search":
+            bar.searches += 1
+            bar.reply_bytes += event.get("reply_bytes", 0)
+        elif event["kind"] == "call":
+            bar.calls += 1
+            bar.result_bytes += event.get("result_bytes", 0)
+            bar.failures += is_failure(event)
+            if event.get("outcome") in ("ok", "tool_error") and "ms" in event:
+                bar.times.append(event["ms"])
+    return found

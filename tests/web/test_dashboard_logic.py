@@ -1,0 +1,72 @@
+"""The dashboard's forms and sums, without a browser."""
+
+import json
+import time
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcpproxy.core.errors import InvalidInputs
+from mcpproxy.stores.activity.database import ActivityDatabase
+from mcpproxy.web import timeline
+from mcpproxy.web.schema_form import form_fields, read_inputs
+
+KEYS = st.sampled_from(["type", "properties", "required", "enum", "items", "anyOf", "$ref", "default", "a"])
+LEAVES = st.sampled_from([None, True, 1, "string", "array", "null", "#/properties/a", "#/a/a", "a"])
+SCHEMAS = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3))
+
+
+def test_a_form_gives_inputs_of_the_schemas_types():
+    schema = {
+        "$defs": {"Mode": {"enum": ["a", 1]}},
+        "required": ["text"],
+        "properties": {
+            "count": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+            "text": {"type": ["string", "null"]},
+            "mode": {"$ref": "#/$defs/Mode"},
+            "flag": {"type": "boolean"},
+            "paths": {"type": "array", "items": {"type": "string"}},
+            "deep": {"type": "object"},
+            "unused": {"type": "string"},
+        },
+    }
+    keys = {field.name: field.key for field in form_fields(schema)}
+    assert next(iter(keys)) == "text"
+    typed = {"count": "0", "text": "12", "mode": "1", "flag": "false", "paths": "a b\r\nc\r\n", "deep": '{"x": []}'}
+    form = {keys[name]: text for name, text in typed.items()} | {"more": '{"extra": null}'}
+    inputs = {"text": "12", "count": 0, "mode": 1, "flag": False, "paths": ["a b", "c"], "deep": {"x": []}}
+    assert json.dumps(read_inputs(schema, form)) == json.dumps(inputs | {"extra": None})
+    for key, text in ((keys["count"], "NaN"), (keys["deep"], "{"), ("more", "[]")):
+        with pytest.raises(InvalidInputs):
+            read_inputs(schema, {key: text})
+
+
+@given(SCHEMAS)
+def test_any_schema_gives_a_field_for_each_input(part):
+    schema = {"properties": {"a": part, "loop": {"$ref": "#/properties/loop"}}, "a": part}
+    assert [field.name for field in form_fields(schema)] == ["a", "loop"]
+
+
+@given(st.lists(st.integers(0, 400 * 86_400), min_size=1, max_size=30))
+def test_every_event_is_in_exactly_one_of_a_few_bars(offsets):
+    events = [{"kind": "call", "time": 1.7e9 + offset, "outcome": "timeout"} for offset in offsets]
+    bars = timeline.bars(events, 1.7e9 + min(offsets), 1.7e9 + max(offsets))
+    assert sum(bar.failures for bar in bars) == len(events) and len(bars) <= timeline.MAX_BARS + 2
+
+
+def test_the_cache_follows_a_log_that_grows_or_is_emptied(home):
+    cache = timeline.EventCache(home.paths)
+    with closing(ActivityDatabase(home.paths)) as log:
+
+        def tools_after(*names):
+            log.append([{"time": time.time(), "kind": "call", "tool": name} for name in names])
+            return [event["tool"] for event in cache.all()]
+
+        assert cache.all() == []
+        assert tools_after("a") == ["a"] and tools_after("b", "c") == ["a", "b", "c"]
+        log.clear()
+        assert tools_after("d") == ["d"]
+        log.clear()
+        assert cache.all() == []
