@@ -3,6 +3,7 @@
 python benchmarks/inputs/measure.py [--against CHECKOUT]
 
 Each case runs in a process of its own. With --against, another checkout's `check_inputs` takes the same cases.
+One without bounds needs minutes for that, and 6 GB for the recursive union.
 """
 
 from __future__ import annotations

@@ -16,7 +16,7 @@ import anyio.to_thread
 from mcpproxy.core.errors import Blocked, ProxyError, Ran
 from mcpproxy.core.launch import kill_tree, prepare
 from mcpproxy.core.names import did_you_mean
-from mcpproxy.core.offload import LARGE_CHARACTERS, offload, offload_if_large
+from mcpproxy.core.offload import LARGE_CHARACTERS, is_large, offload, offload_if_large
 from mcpproxy.core.types import Json, Tool, digest
 from mcpproxy.policy.patterns import ContentItem, matches, patterns_for
 from mcpproxy.stores.approval_records import HOOK
@@ -135,7 +135,9 @@ def _covers(hook: HookConfig, tool: Tool) -> bool:
 
 
 def _encode(question: Json) -> bytes:
-    return json.dumps(question).encode() + b"\n"
+    """ASCII, which a hook reads rightly under any locale. `iterencode` is slower, but lets the event loop run."""
+    text = "".join(json.JSONEncoder().iterencode(question)) if is_large(question) else json.dumps(question)
+    return text.encode() + b"\n"
 
 
 def _parse(output: bytes) -> Json:
@@ -143,7 +145,8 @@ def _parse(output: bytes) -> Json:
         raise ValueError(constant)
 
     try:
-        answer = json.loads(output, parse_constant=refuse)
+        # Each call of the object hook lets the event loop run, which the parser's C code alone would not.
+        answer = json.loads(output, parse_constant=refuse, object_hook=lambda value: value)
     except (ValueError, RecursionError):
         answer = None
     if not isinstance(answer, dict):

@@ -7,6 +7,7 @@ from typing import Any
 
 from jsonschema import ValidationError
 
+from mcpproxy.policy.validation import MORE
 from mcpproxy.policy.values import brief, named, nearest
 
 # A long array with one mistake in every item would otherwise fill the model's context.
@@ -25,6 +26,8 @@ _BOUNDS = {
 def describe(errors: list[ValidationError]) -> list[str]:
     problems: dict[str, None] = {}
     for done, error in enumerate(errors):
+        if errors[-1] is MORE and (error is MORE or len(problems) >= MAX_PROBLEMS):
+            return [*problems, "… and there may be more, as the check stopped early"]
         if len(problems) >= MAX_PROBLEMS:
             return [*problems, f"… and {len(errors) - done} more"]
         problems |= dict.fromkeys(_lines(error))

@@ -11,7 +11,7 @@ from typing import Any
 from jsonschema import ValidationError
 
 from mcpproxy.core.types import digest
-from mcpproxy.policy.validation import OPTIONAL_NULL, Schema
+from mcpproxy.policy.validation import MORE, OPTIONAL_NULL, Schema
 from mcpproxy.policy.values import parse_json, type_name
 
 # Each round opens one more level of JSON text inside JSON text.
@@ -22,7 +22,10 @@ _LEFT_OUT = object()
 def repair(schema: Schema, value: Any, part: Any = None) -> tuple[Any, list[ValidationError]]:
     """The value with every repair made, and the errors that remain."""
     errors = schema.errors(value, part)
-    for _ in range(MAX_ROUNDS):
+    rounds = 0
+    while rounds < MAX_ROUNDS:
+        # Very many mistakes are taken a batch at a time, for as long as the bounds allow.
+        rounds += MORE not in errors[-1:]
         changes = {}
         for error in errors:
             if error.validator == OPTIONAL_NULL:

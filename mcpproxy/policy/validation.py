@@ -36,6 +36,7 @@ MAX_SECONDS = 5.0
 LONG_ARRAY = 20
 OPTIONAL_NULL = "optional null"
 """Stands in an error's `validator` for a null that the schema refuses, in a property that may be left out."""
+MORE = ValidationError("the rest was not looked at")
 
 _DRAFTS: dict[str, Any] = {
     "draft-04": jsonschema.Draft4Validator,
@@ -117,10 +118,21 @@ class Schema:
         self._validator = _lenient(self._draft or "2020-12")(self._schema, registry=Registry())
 
     def errors(self, value: object, part: Any = None) -> list[ValidationError]:
-        """What is wrong with `value` under the schema, or under a `part` of it. Call it inside `bounded`."""
-        _step()
+        """What is wrong with `value` under the schema, or under a `part` of it. Call it inside `bounded`.
+
+        For the whole schema it stops once half of what may be kept is used, and the last error is then `MORE`.
+        """
+        work = _step()
+        before = work.errors, work.characters, work.references
         validator = self._validator if part is None else self._validator.evolve(schema=part)
-        return list(validator.iter_errors(value))
+        errors = []
+        for error in validator.iter_errors(value):
+            errors.append(error)
+            if part is None and (work.errors > MAX_ERRORS // 2 or work.references > MAX_REFERENCES // 2):
+                errors.append(MORE)
+                break
+        work.errors, work.characters, work.references = before
+        return errors
 
     def compiled(self, part: Json) -> CompiledSchema:
         """The compiled form of a part of this schema. Parts live as long as the schema, so their ids are stable."""

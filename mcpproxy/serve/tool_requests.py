@@ -41,6 +41,9 @@ class ToolRequests:
 
     async def offered(self) -> list[Json]:
         await self._listed.wait()
+        if self._connection.settings.direct:
+            # There is no search whose miss would have an empty or old catalog listed again.
+            self._connection.supervisor.start(self._connection.pool.list_again_after_miss)
         return await self.snapshot()
 
     async def snapshot(self) -> list[Json]:

@@ -118,10 +118,16 @@ def test_one_wrong_cell_in_a_large_table_is_repaired_or_named():
     assert [problem.partition(":")[0] for problem in problems_of(tool, {"x": rows})] == ["x[1999][7]"]
 
 
-@pytest.mark.parametrize("extra", [{}, {"maxProperties": 0}])
-def test_a_refusal_under_a_wide_recursive_union_takes_little_memory(extra):
+def test_more_mistakes_than_can_be_kept_are_still_repaired_or_refused():
+    tool = taking({"items": INTEGER})
+    assert check_inputs(tool, {"x": ["1"] * 12_000}) == {"x": [1] * 12_000}
+    problems = problems_of(tool, {"x": ["a"] * 12_000})
+    assert len(problems) == 51 and "stopped early" in problems[-1]
+
+
+def test_a_refusal_under_a_wide_recursive_union_takes_little_memory():
     node = {"$ref": "#/$defs/node"}
-    forms = [{"type": "object", "properties": {"in": node, "op": {"const": n}}, **extra} for n in range(12)]
+    forms = [{"type": "object", "properties": {"in": node, "op": {"const": n}}, "maxProperties": 0} for n in range(12)]
     value = "x" * 100_000
     for _ in range(6):
         value = {"op": 99, "in": value}
