@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from mcpproxy import __version__
+from mcpproxy.admin import running
 from mcpproxy.admin.setup.asking import Asking
 from mcpproxy.admin.setup.journal import Journal
 from mcpproxy.admin.setup.targets import present
@@ -64,6 +65,7 @@ def examine(paths: Paths, machine: Machine, start: bool = True) -> list[Finding]
         findings += _servers(paths, config, start)
         findings += _desktop_path(paths, config, machine)
         findings += _hook_scripts(paths, config)
+        findings += _sharing(paths)
     findings += _clients(paths, config, machine)
     masker = Masker()
     for server in servers:
@@ -174,6 +176,12 @@ def _hook_scripts(paths: Paths, config: Config) -> Iterator[Finding]:
         if _SCRIPT.fullmatch(script) and not os.path.exists(folder / script):  # noqa: PTH110 - no error if forbidden
             detail = f"{script} was not found. A hook runs in {folder}, and ~ is not expanded in its arguments."
             yield Finding("fail", f"hook {number}", detail, "Put the script there, or give its absolute path.")
+
+
+def _sharing(paths: Paths) -> Iterator[Finding]:
+    """The servers that several open windows each run a copy of, though they keep state."""
+    for suggestion in running.status(paths)["suggestions"]:
+        yield Finding("warn", f"server {suggestion['name']}, copies", suggestion["message"])
 
 
 def _find(command: str, env: dict[str, str], cwd: str | None) -> str | None:

@@ -80,3 +80,11 @@ def test_a_missing_secret_fails_even_when_nothing_is_started(person):
     assert status == "fail" and "mcpproxy secret set keyless/K" in words
     person.ring.set("keyless/K", "a value")
     assert doctor_findings(person, "--no-start")["server keyless"][0] == "ok"
+
+
+def test_a_server_that_windows_should_share_is_a_warning(person, monkeypatch):
+    person.home.add("notes", command=sys.executable)
+    suggestions = [{"name": "notes", "message": "Run: mcpproxy share notes"}]
+    monkeypatch.setattr("mcpproxy.admin.running.status", lambda paths: {"suggestions": suggestions})
+    status, words = doctor_findings(person, "--no-start")["server notes, copies"]
+    assert status == "warn" and "mcpproxy share notes" in words
