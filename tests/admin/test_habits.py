@@ -1,12 +1,20 @@
 """After setup, what asked still asks and what ran unasked still runs, in every client."""
 
+import itertools
 import json
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
+from mcpproxy.admin.setup.move import Setup
 from mcpproxy.admin.setup.project import project_profile
 from mcpproxy.clients.document import Document
+from mcpproxy.core.types import Tool
+from mcpproxy.policy.rules import Rules
+from mcpproxy.stores.client_rules import ClientRules
 from mcpproxy.stores.config.edit import edit_config
+from mcpproxy.stores.config.model import Config
 from tests.support.helpers import tool
 from tests.support.person import doctor_findings
 
@@ -186,3 +194,27 @@ def test_tools_that_do_not_say_what_they_are_count_as_risky_and_are_counted(pers
     report = json.loads(person.run("setup", "--yes", "--json", "--no-approvals", "--confirm-destructive").stdout)
     assert unasked(person, person.entries("cursor")["mcpproxy"]) == ["read", "note"]
     assert (report["context"][0]["tools"], report["context"][0]["asking"]) == (4, 2)
+
+
+RULE = st.sampled_from(["mcp__a", "mcp__b__*", "mcp__a__read", "mcp__a__w*", "mcp__b__wipe", "mcp__*__write", "mcp__*"])
+PERMISSIONS = st.fixed_dictionaries({kind: st.lists(RULE, max_size=2) for kind in ("allow", "ask", "deny")})
+
+
+@hypothesis.settings(max_examples=60, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.given(user=PERMISSIONS, local=PERMISSIONS, own=st.sampled_from(["", "a", "c"]), off=st.booleans())
+def test_the_planned_profiles_decide_as_claude_codes_rules_do(person, settings, user, local, own, off):
+    person.write(settings, {"permissions": user})
+    person.write(person.project / ".claude/settings.local.json", {"permissions": local})
+    state = {"mcpServers": {own: {"command": "own"}} if own else {}, "disabledMcpServers": ["b"] * off}
+    person.has("claude-code", {name: {"command": name} for name in "ab"}, projects={str(person.project): state})
+    plan = Setup(person.paths, person.machine, ["claude-code"])
+    config = Config(servers=plan.imports.servers, profiles={t.profile.name: t.profile for t in plan.targets})
+    for view, files in zip(plan.views, ([user], [user, local]), strict=True):
+        lists = {kind: [rule for file in files for rule in file[kind]] for kind in user}
+        direct = ClientRules(**lists | {"allow": [rule for rule in lists["allow"] if "mcp__*" not in rule]})
+        rules = Rules(config, next((t.profile.name for t in plan.targets if t.view is view), "claude-code"))
+        for item, name in itertools.product(plan.imports.moving, NAMES):
+            seen = view.visible().get(item.name) is item.scope and not (off and view.parent and item.name == "b")
+            stance = direct.stance(Tool(item.name, {"name": name})) if seen else "deny"
+            expected = {"deny": "off", "allow": "allowed"}.get(stance, "ask")
+            assert rules.decide(Tool(item.server, {"name": name})).state == expected
