@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mcpproxy.admin.setup.journal import Grant, Journal
+from mcpproxy.admin.setup.journal import Journal, SettingsEdit
 from mcpproxy.clients.additions import Addition, WholeFile, depth_in
 from mcpproxy.clients.document import Document
 from mcpproxy.core.errors import ConfigError
@@ -27,7 +27,9 @@ def grant(journal: Journal, client: str, path: Path, wanted: Sequence[Addition])
         return
     items = [{"keys": list(a.keys), "item": a.item, "depth": depth_in(document.data, a.keys)} for a in new]
     made = [str(part) for part in (path, path.parent) if not os.path.lexists(part)]
-    record = Grant(os.urandom(4).hex(), client, str(path), before, section.fingerprint, section.splices, items, made)
+    record = SettingsEdit(
+        os.urandom(4).hex(), client, str(path), before, section.fingerprint, section.splices, items, made
+    )
     journal.record_grant(record)
     try:
         document.save(section)
@@ -36,7 +38,7 @@ def grant(journal: Journal, client: str, path: Path, wanted: Sequence[Addition])
         raise
 
 
-def revoke(journal: Journal, record: Grant) -> None:
+def revoke(journal: Journal, record: SettingsEdit) -> None:
     path = Path(record.path)
     document = Document(path)
     section = WholeFile(document)

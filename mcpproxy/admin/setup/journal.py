@@ -58,7 +58,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Grant:
+class SettingsEdit:
     """One edit of a client's settings, which only adds rules and hooks."""
 
     id: str
@@ -123,17 +123,17 @@ class Journal:
         with self._file.edit() as state:
             state[kind] = {name: value for name, value in state.get(kind, {}).items() if name not in names}
 
-    def grants(self) -> list[Grant]:
+    def grants(self) -> list[SettingsEdit]:
         try:
-            return [Grant(**grant) for grant in self._file.read().get("grants", [])]
+            return [SettingsEdit(**grant) for grant in self._file.read().get("grants", [])]
         except TypeError as error:
             raise ConfigError(f"{self._file.path} is damaged. Repair it, or move it away.") from error
 
-    def record_grant(self, grant: Grant) -> None:
+    def record_grant(self, grant: SettingsEdit) -> None:
         with self._file.edit() as state:
             state.setdefault("grants", []).append(vars(grant))
 
-    def drop_grant(self, grant: Grant) -> None:
+    def drop_grant(self, grant: SettingsEdit) -> None:
         with self._file.edit() as state:
             state["grants"] = [other for other in state.get("grants", []) if other["id"] != grant.id]
 

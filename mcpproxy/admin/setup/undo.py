@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mcpproxy.admin.setup.carry_back import ENTRY_KEYS, Lapse, carry_to_settings, lapses
 from mcpproxy.admin.setup.grants import revoke
-from mcpproxy.admin.setup.journal import Change, Grant, Journal, Removed, fingerprint
+from mcpproxy.admin.setup.journal import Change, Journal, Removed, SettingsEdit, fingerprint
 from mcpproxy.admin.setup.leftovers import remove_drafts, sweep
 from mcpproxy.admin.setup.moved import parse_source
 from mcpproxy.clients.discover import discover
@@ -103,7 +103,7 @@ class Undo:
                 undone.problems.append(f"The proxy's own copies were not removed. {error.message}")
         return undone
 
-    def _grants(self) -> list[Grant]:
+    def _grants(self) -> list[SettingsEdit]:
         return [grant for grant in self._journal.grants() if grant.client in self._clients]
 
     def _restore(self, change: Change, lapsing: Sequence[Lapse], undone: Undone) -> None:
