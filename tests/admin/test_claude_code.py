@@ -3,8 +3,13 @@ import subprocess
 
 import pytest
 
+from benchmarks.permissions.cases import BY_NAME
+from benchmarks.permissions.compare import faults, run
+from tests.support.claude_code import run_claude
 
-@pytest.mark.skipif(os.name == "nt", reason="the CLI needs more of the environment on Windows")
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="the CLI needs more of the environment on Windows")
+
+
 def test_the_real_cli_sees_only_the_proxy_after_setup_and_its_servers_after_undo(person, reference):
     def claude(*args):
         env = {
@@ -26,3 +31,25 @@ def test_the_real_cli_sees_only_the_proxy_after_setup_and_its_servers_after_undo
     assert listed() == {"mcpproxy": True}
     person.undo()
     assert listed() == {"memory": True, "files": True, "time": True}
+
+
+@pytest.mark.parametrize("name", ["default mode", "headless, with rules in flags"])
+def test_each_call_runs_asks_or_is_refused_as_it_was_directly(tmp_path, reference, name):
+    """`python -m benchmarks.permissions` runs every case."""
+    case = BY_NAME[name]
+    direct, proxied = (run(case, reference("claude"), tmp_path / str(way), way) for way in (False, True))
+    assert set(direct.outcomes.values()) == {"ran", "refused", *(["asked"] if case.attended else [])}
+    assert faults(case, direct, proxied) == []
+
+
+def test_a_notice_reaches_the_model_beside_structured_content(person, reference):
+    person.has("claude-code", {"shop": person.server("shop", ["give", "crash"])})
+    person.write(person.home.user / ".claude/settings.json", {"permissions": {"allow": ["mcp__shop"]}})
+    person.setup()
+    result = {"content": [{"type": "text", "text": "{}"}], "structuredContent": {"total": 5}}
+    calls = [{"name": "shop__crash"}, {"name": "shop__give", "inputs": {"result": result}}]
+    script = [("mcp__mcpproxy__use_tool", call) for call in calls]
+    env = {key: person.home.env[key] for key in ("HOME", "FAKE_KEYRING", "PYTHONPATH")}
+    session = run_claude(reference("claude"), script, env, person.project, attended=False)
+    seen = str(session.results[1]["content"])
+    assert "total" in seen and "mcpproxy/notice" in seen
