@@ -89,5 +89,5 @@ def test_a_silently_dead_event_stream_is_replaced(rig):
     until(lambda: works(rig.client, "app"))
     host.silence()
     failure(rig.client.use("app__echo"), "timeout", "unknown")
-    assert works(rig.client, "app") and host.count("initialize") == 2
+    assert works(rig.client, "app") and len(host.sessions) == 2
     host.stop()
