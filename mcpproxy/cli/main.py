@@ -14,6 +14,7 @@ from mcpproxy.core.names import did_you_mean
 
 COMMANDS = {
     "setup": "setup_command:setup",
+    "ui": "ui_command:ui",
     "serve": "serve_command:serve",
     "add-server": "server_commands:add_server",
     "remove-server": "server_commands:remove_server",
