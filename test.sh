@@ -8,6 +8,8 @@ NODE_PACKAGES=(
   @anthropic-ai/claude-code@2.1.358 @anthropic-ai/mcpb@2.1.2
 )
 NEW_NODE_PACKAGES=(@modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/conformance@0.1.16)
+# In a folder of their own, since they need another major version of zod than the servers above.
+APPS_PACKAGES=(@modelcontextprotocol/ext-apps@2.2.0 @modelcontextprotocol/server@2.3.1)
 PYTHON_SERVERS=(mcp-server-git==2026.10.19 mcp-server-time==2026.10.19 mcp-server-motherduck==1.1.0)
 
 python_of() { if [ -d "$1/Scripts" ]; then echo "$1/Scripts/python"; else echo "$1/bin/python"; fi; }
@@ -58,6 +60,7 @@ if command -v npm >/dev/null; then
     echo "Node.js is older than 22.19, so the tests that use the MCP Inspector are skipped."
   fi
   once node-servers "${NODE_PACKAGES[*]}" npm install --silent --no-audit --no-fund --prefix .cache/ref "${NODE_PACKAGES[@]}"
+  once apps-sdk "${APPS_PACKAGES[*]}" npm install --silent --no-audit --no-fund --prefix .cache/apps "${APPS_PACKAGES[@]}"
 else
   echo "Node.js is not installed, so the tests that use its reference servers are skipped."
 fi

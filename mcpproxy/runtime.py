@@ -119,8 +119,8 @@ class Connection:
         )
         self.selector = Selector(self.context, self._searcher)
         self.selector.on_found = lambda first_hits: warm_apps(self.context, first_hits)
-        self.content = Content(self.context)
         consent = Consent(runtime.approvals, self._pages, workspace)
+        self.content = Content(self.context, consent)
         self.tools = ToolUse(self.context, CallPath(self.context, consent, self.content))
         self.on_change: Callable[[], None] = lambda: None
         """For the front end to set. It is called when what the client is offered may have changed."""
