@@ -16,7 +16,7 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ErrorDat
 from mcpproxy.core.errors import AppUnavailable, CredentialsRejected, OutcomeUnknown, ProxyError
 from mcpproxy.core.offload import offload_if_large
 from mcpproxy.protocol import wire
-from mcpproxy.protocol.network import Network
+from mcpproxy.protocol.network import NetworkSettings
 from mcpproxy.protocol.parcels import EventStubs, Parcels
 from mcpproxy.protocol.peer import Streams
 from mcpproxy.protocol.rpc import NotSent
@@ -164,7 +164,7 @@ def _session_is_gone(status: int, body: bytes, error: ErrorData | None) -> bool:
 
 @asynccontextmanager
 async def connect_remote(
-    url: str, own_headers: dict[str, str], auth: httpx2.Auth | None, network: Network, *, sse: bool
+    url: str, own_headers: dict[str, str], auth: httpx2.Auth | None, network: NetworkSettings, *, sse: bool
 ) -> AsyncIterator[Streams]:
     """Yield the read and write streams of a remote server."""
     parcels = Parcels()

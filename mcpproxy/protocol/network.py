@@ -24,7 +24,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 logger = logging.getLogger(__name__)
 
 
-class Network:
+class NetworkSettings:
     """The proxy and trust settings of one client's environment, and behind them the system's."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
@@ -58,7 +58,7 @@ class Network:
 class _RoutingTransport(httpx2.AsyncBaseTransport):
     """Chooses the route for each origin, since a login also visits hosts other than the server's."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkSettings) -> None:
         self._network = network
         self._routes: dict[tuple[str, bytes], tuple[httpx2.AsyncHTTPTransport, str | None]] = {}
 

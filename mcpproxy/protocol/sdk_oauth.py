@@ -28,7 +28,7 @@ from mcp.client.oauth import (
 
 from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.names import OWN_NAME
-from mcpproxy.protocol.network import Network
+from mcpproxy.protocol.network import NetworkSettings
 
 __all__ = [
     "AuthorizationRequest",
@@ -65,7 +65,7 @@ class TokenFile(FileOAuthStore):
         self,
         name: str,
         url: str,
-        network: Network,
+        network: NetworkSettings,
         *,
         metadata_url: str | None = None,
         client: tuple[str, str, str | None] | None = None,

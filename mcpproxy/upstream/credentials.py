@@ -29,7 +29,7 @@ from mcpproxy.upstream.known_secrets import KnownSecrets
 if TYPE_CHECKING:
     import httpx2
 
-    from mcpproxy.protocol.network import Network
+    from mcpproxy.protocol.network import NetworkSettings
     from mcpproxy.protocol.sdk_oauth import Challenge
     from mcpproxy.upstream.oauth.flow import LoginFlow
     from mcpproxy.upstream.oauth.vault import Vault
@@ -145,10 +145,10 @@ class Credentials:
         return revoked
 
     @cached_property
-    def network(self) -> Network:
-        from mcpproxy.protocol.network import Network
+    def network(self) -> NetworkSettings:
+        from mcpproxy.protocol.network import NetworkSettings
 
-        return Network(self._env)
+        return NetworkSettings(self._env)
 
     @cached_property
     def _vault(self) -> Vault:

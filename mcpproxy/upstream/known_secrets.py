@@ -93,7 +93,7 @@ class KnownSecrets:
         try:
             self.read(name)
         except ProxyError as error:
-            if not isinstance(error, ConfigError) and name not in error.message:
+            if not isinstance(error, ConfigError) and f"secret {name} is incomplete" not in error.message:
                 raise
             self._read[name] = revision
 

@@ -83,6 +83,9 @@ class Relay:
     def has_calls(self) -> bool:
         return bool(self._calls)
 
+    def has_open_questions(self) -> bool:
+        return self._open_questions > 0
+
     @contextmanager
     def call_for(self, caller: Caller) -> Iterator[ServerCall]:
         call = ServerCall(caller)

@@ -324,7 +324,9 @@ class Session:
             # A ping that fails has had an answer, or has met a failure that the next call will report.
             with anyio.move_on_after(seconds) as limit, suppress(Exception):
                 await self._link.ping()
-            if limit.cancelled_caught and heard == self._link.messages_heard and self.is_usable():
+            # One that handles a message at a time says nothing while it waits for a person's answer.
+            is_silent = heard == self._link.messages_heard and not self._relay.has_open_questions()
+            if limit.cancelled_caught and is_silent and self.is_usable():
                 self._fail(AppUnavailable(f"It no longer answered, not even a ping in {seconds:g} seconds."))
                 self.stop("had stopped answering, and was stopped")
         finally:

@@ -12,7 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from mcpproxy.protocol.network import Network
+from mcpproxy.protocol.network import NetworkSettings
 from tests.support.http_mock import HttpMock
 from tests.support.rig import works
 
@@ -44,13 +44,13 @@ PROXY = "http://proxy.invalid:3128"
     ],
 )
 def test_which_way_a_url_goes(url, env, proxy):
-    assert Network(env).proxy_for(httpx2.URL(url)) == proxy
+    assert NetworkSettings(env).proxy_for(httpx2.URL(url)) == proxy
 
 
 def test_the_systems_proxy_is_used_with_its_own_bypass_list(monkeypatch):
     monkeypatch.setattr(urllib.request, "getproxies_registry", lambda: {"https": PROXY}, raising=False)
     monkeypatch.setattr(urllib.request, "proxy_bypass_registry", lambda host: host == "near.invalid", raising=False)
-    ways = [Network({}).proxy_for(httpx2.URL(f"https://{host}.invalid")) for host in ("far", "near")]
+    ways = [NetworkSettings({}).proxy_for(httpx2.URL(f"https://{host}.invalid")) for host in ("far", "near")]
     assert ways == [PROXY, None]
 
 
@@ -93,7 +93,7 @@ def test_a_private_authority_is_trusted_as_node_would_and_else_the_error_names_t
     url = hosts(tls=context).url("/mcp")
 
     async def status(env):
-        async with Network(env).client() as client:
+        async with NetworkSettings(env).client() as client:
             return (await client.get(url)).status_code
 
     with pytest.raises(httpx2.ConnectError, match=r"not trusted.*NODE_EXTRA_CA_CERTS"):

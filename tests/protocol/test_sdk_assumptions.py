@@ -14,7 +14,7 @@ from mcpproxy.core.errors import AppUnavailable
 from mcpproxy.core.supervisor import supervised
 from mcpproxy.protocol import eras, rpc, wire
 from mcpproxy.protocol.http import connect_remote
-from mcpproxy.protocol.network import Network
+from mcpproxy.protocol.network import NetworkSettings
 from mcpproxy.protocol.peer import Peer
 from mcpproxy.protocol.sdk_oauth import CarriedError, TokenFile
 from tests.support.memory import Pipe
@@ -171,7 +171,7 @@ async def test_a_carried_error_fails_one_http_request_and_leaves_the_connection_
             raise CarriedError(AppUnavailable("ours"))
 
     # The refusal comes before anything is sent.
-    async with connect_remote("http://127.0.0.1:9/mcp", {}, Refuses(), Network({}), sse=False) as streams:
+    async with connect_remote("http://127.0.0.1:9/mcp", {}, Refuses(), NetworkSettings({}), sse=False) as streams:
         peer = Peer(streams)
         async with anyio.create_task_group() as tasks:
             await tasks.start(peer.run, Far(None))

@@ -14,7 +14,7 @@ import anyio.to_thread
 
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.masking import Masker
-from mcpproxy.protocol.network import Network
+from mcpproxy.protocol.network import NetworkSettings
 from mcpproxy.protocol.sdk_oauth import TokenFile, UserAuth
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.stores.logins import Logins
@@ -31,7 +31,7 @@ class Vault:
     secrets: Secrets
     masker: Masker
     logins: Logins
-    network: Network
+    network: NetworkSettings
     _file: TokenFile | None = field(default=None, init=False)
 
     async def open(self, server: ServerConfig, issuer: str | None, origin: str | None = None) -> UserAuth:
