@@ -20,6 +20,7 @@ from mcpproxy.gateway.use import ToolUse
 from mcpproxy.gateway.visibility import Visibility
 from mcpproxy.gateway.warming import warm_apps
 from mcpproxy.hub.hub_searcher import HubSearcher
+from mcpproxy.hub.shared_transport import SharingConnector
 from mcpproxy.hub.window import Window
 from mcpproxy.pages.open_pages import Pages
 from mcpproxy.protocol.client import Client
@@ -31,7 +32,6 @@ from mcpproxy.stores.config.watch import WatchedConfig
 from mcpproxy.stores.pins import Pins
 from mcpproxy.stores.secrets import Secrets
 from mcpproxy.stores.server_logs import ServerLogs, StderrRecorder
-from mcpproxy.upstream.connect import Connector
 from mcpproxy.upstream.credentials import Credentials
 from mcpproxy.upstream.pool import Pool
 from mcpproxy.upstream.process import ProcessTransport
@@ -95,7 +95,7 @@ class Connection:
         credentials = Credentials(runtime.paths, runtime.masker, self._pages, workspace, runtime.secrets)
         local = ProcessTransport(workspace, runtime.watchdog)
         self._window = window = Window(runtime.paths, supervisor, runtime.secrets)
-        connector = Connector(
+        connector = SharingConnector(
             client, credentials, local, lambda server: runtime.choose_transport(server) or window.transport(server)
         )
         catalogs = CatalogStore(runtime.paths, workspace)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from contextlib import suppress
 from typing import TypedDict
@@ -206,12 +207,19 @@ def _server_row(row: Json) -> ServerRow:
 
 
 def _memory(pid: int, *, descendants: bool) -> int | None:
-    """Resident memory. Pages that processes have in common count for each of them."""
     total = None
     with suppress(psutil.Error):
         root = psutil.Process(pid)
-        total = root.memory_info().rss
+        total = _share_of_memory(root)
         for child in root.children(recursive=True) if descendants else []:
             with suppress(psutil.Error):
-                total += child.memory_info().rss
+                total += _share_of_memory(child)
     return total
+
+
+def _share_of_memory(process: psutil.Process) -> int:
+    """Linux can split the pages that processes have in common, which a browser's would otherwise count many times."""
+    if sys.platform == "linux":
+        with suppress(psutil.AccessDenied):
+            return process.memory_full_info().pss
+    return process.memory_info().rss

@@ -14,7 +14,7 @@ import anyio.abc
 from mcpproxy.core import errors
 from mcpproxy.core.types import Json
 from mcpproxy.hub.endpoint import Pipe
-from mcpproxy.protocol.rpc import INTERNAL_ERROR, METHOD_NOT_FOUND, PeerClosed, RpcError
+from mcpproxy.protocol.rpc import INTERNAL_ERROR, METHOD_NOT_FOUND, NotSent, PeerClosed, RpcError
 
 CANCELLED = "notifications/cancelled"
 # Past this backlog, notifications are dropped: a frozen window must not fill the hub's memory.
@@ -23,6 +23,16 @@ MAX_BACKLOG_BYTES = 16 * 2**20
 CARRIED = -32099
 # It starts the last line to a window whose shared server has ended. The rest of the line says why.
 FAREWELL = b"!"
+# The kinds of error that keep their meaning across a channel, each before its base class.
+_KINDS = (
+    NotSent,
+    errors.AppUnavailable,
+    errors.CredentialsRejected,
+    errors.NeedsAuthorization,
+    errors.OutcomeUnknown,
+    errors.InvalidRequest,
+    errors.ProxyError,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -114,10 +124,11 @@ class Channel:
             with self._running[number]:
                 self._send({"id": number, "result": await answerer.answer(method, params)})
         except errors.ProxyError as error:
-            carried = {"kind": type(error).__name__, "extra": error.extra}
-            self._refuse(number, RpcError(CARRIED, error.message, carried))
+            kind = next(kind for kind in _KINDS if isinstance(error, kind))
+            self._refuse(number, RpcError(CARRIED, error.message, {"kind": kind.__name__, "extra": error.extra}))
         except RpcError as error:
-            self._refuse(number, error)
+            # A server's answer must never pass for our word that a call was not sent.
+            self._refuse(number, RpcError(INTERNAL_ERROR, error.message) if error.code == CARRIED else error)
         except Exception as error:
             logger.exception("Answering %s failed", method)
             self._refuse(number, RpcError(INTERNAL_ERROR, f"{type(error).__name__} in mcpproxy; its log has more."))
@@ -140,9 +151,13 @@ def outcome(answer: Json | None) -> Json:
     if not (error := answer.get("error")):
         result: Json = answer["result"]
         return result
-    data = error.get("data")
-    if error["code"] == CARRIED and isinstance(data, dict) and "kind" in data:
-        kinds = (errors.CredentialsRejected, errors.NeedsAuthorization, errors.InvalidRequest)
-        kind = next((kind for kind in kinds if kind.__name__ == data["kind"]), errors.AppUnavailable)
-        raise kind(error["message"], **data["extra"])
-    raise RpcError(error["code"], error["message"], data)
+    refusal = RpcError(error["code"], error["message"], error.get("data"))
+    raise carried_in(refusal) or refusal
+
+
+def carried_in(error: BaseException) -> errors.ProxyError | None:
+    """The other end's own error, if this error answer carries one."""
+    if not (isinstance(error, RpcError) and error.code == CARRIED and isinstance(error.data, dict)):
+        return None
+    kind = next(kind for kind in _KINDS if kind.__name__ == error.data["kind"])
+    return kind(error.message, **error.data["extra"])

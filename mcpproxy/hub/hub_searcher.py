@@ -7,10 +7,10 @@ import hashlib
 import logging
 from collections.abc import Callable
 
-from mcpproxy.core.errors import InvalidRequest
+from mcpproxy.core.errors import InvalidRequest, ProxyError
 from mcpproxy.core.paths import Paths
 from mcpproxy.hub.channel import encode
-from mcpproxy.hub.hub_link import HubLink, HubUnavailable
+from mcpproxy.hub.hub_link import HubLink
 from mcpproxy.protocol.rpc import PeerClosed, RpcError
 from mcpproxy.search.messages import Searchable, SearchAnswer, SearchRequest
 from mcpproxy.search.searcher import Progress, Searcher, SharedModels
@@ -40,7 +40,7 @@ class HubSearcher:
                 logger.debug("The hub went away during a search")
             except InvalidRequest:
                 raise
-            except (HubUnavailable, RpcError) as error:
+            except (ProxyError, RpcError) as error:
                 logger.debug("Ranking without the hub: %s", error)
                 break
         return await self._here().search(searchable, request)

@@ -27,6 +27,8 @@ _SESSION = frozenset(
     | {"PROGRAMFILES", "PROGRAMFILES(X86)", "PROGRAMW6432"}
     | ({"TEMP", "TMP"} if os.name == "nt" else set())
 )
+# The way to a remote server is that of the window that connects first. The server itself never sees these.
+_ROUTE = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|\w+_CA_BUNDLE", re.IGNORECASE)
 _INTERPRETER = re.compile(rb"#! *\S*/env +(?:-S +)?([\w.+-]+)")
 
 
@@ -55,6 +57,8 @@ class SharedEntry:
         fixed = [*map(str, usual_folders(env)), *_system_folders(env)]
         borrowed = _borrowed_folders(resolved, directory, fixed, workspace.env.get("PATH", ""))
         env["PATH"] = os.pathsep.join(dict.fromkeys([*borrowed, *fixed]))
+        if resolved.url:
+            env |= {name: value for name, value in workspace.env.items() if _ROUTE.fullmatch(name)}
         key = _identity(resolved, directory, *borrowed)
         return cls(resolved, key, slot_of(given, workspace) or key, directory, env, modern, secrets)
 

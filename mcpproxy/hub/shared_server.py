@@ -14,7 +14,7 @@ from typing import Any
 import anyio
 import psutil
 
-from mcpproxy.core.errors import AppUnavailable, NeedsAuthorization, ProxyError
+from mcpproxy.core.errors import AppUnavailable, OutcomeUnknown, ProxyError
 from mcpproxy.core.files import private_dir
 from mcpproxy.core.masking import Masker
 from mcpproxy.core.paths import Paths
@@ -28,7 +28,7 @@ from mcpproxy.hub.switchboard import AnyWindow, Switchboard
 from mcpproxy.pages.open_pages import Pages
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.peer import Streams
-from mcpproxy.protocol.rpc import INTERNAL_ERROR, NotSent, PeerClosed, RpcError
+from mcpproxy.protocol.rpc import NotSent, PeerClosed, WriteFailed
 from mcpproxy.stores.config.guess import literals
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.stores.server_logs import ServerLogs, StderrRecorder
@@ -42,6 +42,7 @@ from mcpproxy.upstream.reaper import Watchdog
 LOCK_SECONDS = 3.0
 # The watchdog of a killed hub needs up to this long to end them.
 LEFTOVER_SECONDS = 4.0
+LOST_SECONDS = 1.0
 # By their own names, servers that lose data when calls overlap, as sharing makes them do. The reference memory server
 # reads its file and writes it whole at each call: of 30 entities added at once, it kept 2.
 RACING_SERVERS = ("memory-server",)
@@ -61,7 +62,7 @@ class SharedServer:
         self.started_at = time.time()
         self.idle_stop_seconds = math.inf
         self._max_concurrent_calls, self._usual_limit = 0, math.inf
-        self.is_open = False
+        self.is_open = self._lost = False
         self.ended = anyio.Event()
         self._started = anyio.Event()
         self._scope = anyio.CancelScope()
@@ -69,7 +70,7 @@ class SharedServer:
         self._connector: Connector | None = None
 
     def is_usable(self) -> bool:
-        return not (self._scope.cancel_called or self.ended.is_set())
+        return not (self._lost or self._scope.cancel_called or self.ended.is_set())
 
     def set_limits(self, max_concurrent_calls: int, idle_stop_seconds: float) -> None:
         self._max_concurrent_calls = max_concurrent_calls
@@ -158,16 +159,20 @@ class SharedServer:
         if self.is_open:
             self.stop("closed the connection")
 
-    def _on_failure(self, error: Exception) -> RpcError:
-        """A lost session or login ends this life, so that the window's next call meets the real cause."""
+    def _on_failure(self, error: Exception) -> ProxyError:
+        """The error that the window would have met with a link of its own."""
         assert self._connector
         known = self._connector.translate(self.entry.server, error)
-        message = self._masker.diagnostic(known.message if known else f"The connection broke ({type(error).__name__}).")
-        if isinstance(error, PeerClosed):
+        if isinstance(error, WriteFailed):
+            known = NotSent("It had stopped reading.")
+        elif isinstance(error, PeerClosed):
             self.stop("closed the connection")
-        elif isinstance(known, NotSent | NeedsAuthorization):
-            self.stop(f"ended its session ({message.rstrip('.')})")
-        return RpcError(INTERNAL_ERROR, message)
+        if isinstance(known, NotSent) and not self._lost:
+            # The window sends its call again, and must get a new life. The calls in flight get a moment to end.
+            self._lost, self._scope.deadline = True, anyio.current_time() + LOST_SECONDS
+        known = known or OutcomeUnknown(f"The connection broke ({type(error).__name__}).")
+        known.message = self._masker.diagnostic(known.message)
+        return known
 
     def _mask(self, value: Any) -> Any:
         """Windows mask their own secrets. Only the hub knows a remote server's current login token."""

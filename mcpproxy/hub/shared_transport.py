@@ -10,17 +10,25 @@ from dataclasses import dataclass
 
 import anyio
 
-from mcpproxy.core.errors import AppUnavailable
-from mcpproxy.hub.channel import FAREWELL, encode, outcome
+from mcpproxy.core.errors import AppUnavailable, ProxyError
+from mcpproxy.hub.channel import FAREWELL, carried_in, encode, outcome
 from mcpproxy.hub.endpoint import Pipe
 from mcpproxy.hub.hub_link import HubLink, HubUnavailable
 from mcpproxy.hub.shared_entry import SharedEntry
 from mcpproxy.protocol.peer import Streams
 from mcpproxy.protocol.wire import LineChannel
 from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.connect import Connector
 from mcpproxy.upstream.exit_report import ExitReport
 
 ATTACH_TRIES = 3
+
+
+class SharingConnector(Connector):
+    """Also knows the errors that the hub met for us, such as a forgotten session or a login that has run out."""
+
+    def translate(self, server: ServerConfig, error: BaseException) -> ProxyError | None:
+        return (carried_in(error) if server.shared else None) or super().translate(server, error)
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ class SharedTransport:
                         report.pid = outcome(json.loads(line))["pid"]
                         return reader, writer
             except BaseException as error:
-                if isinstance(error, AppUnavailable):
+                if isinstance(error, ProxyError):
                     report.add_output(error.extra.get("stderr", "").encode(errors="replace"))
                 writer.close()
                 raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,16 +13,15 @@ from mcpproxy.hub.build import PACKAGE, build_id
 from mcpproxy.hub.posts import Posts
 from mcpproxy.hub.shared_entry import session_variables
 
-# What Python, the keyring and the network need, the last two for remote servers that are shared.
-_PREFIXES = ("PYTHON", "LD_", "DYLD_", "SSL_CERT_", "XDG_", "MCPPROXY_DEBUG")
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+# What Python needs, and the keyring, which holds the key to the login of a remote server that is shared.
+_NEEDED = re.compile(r"PYTHON|LD_|DYLD_|XDG_|MCPPROXY_DEBUG|.*KEYRING")
 
 
 def spawn_hub(paths: Paths, posts: Posts) -> subprocess.Popen[bytes]:
     """The process exits with a code other than 0 if it gives up. On POSIX it forks the hub. Raises OSError."""
     if getattr(sys, "frozen", False) or not sys.executable:
         raise FileNotFoundError("this program has no Python interpreter to run it with")
-    env = {name: value for name, value in os.environ.items() if name.startswith(_PREFIXES) or name.upper() in _PROXIES}
+    env = {name: value for name, value in os.environ.items() if _NEEDED.match(name)}
     env |= session_variables(os.environ) | {"PATH": os.defpath, "PYTHONPATH": os.pathsep.join(_import_path())}
     # numpy would start a spinning thread for each core, for matrices that are too small to gain by it.
     env["OPENBLAS_NUM_THREADS"] = "1"

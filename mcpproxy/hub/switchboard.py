@@ -13,6 +13,7 @@ from typing import Any
 
 import anyio
 
+from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.supervisor import Supervisor
 from mcpproxy.core.types import Json
 from mcpproxy.hub.channel import Channel
@@ -72,7 +73,7 @@ class Switchboard:
     """Answers each window's handshake with the server's one, and passes the rest on."""
 
     def __init__(
-        self, mask: Callable[[Any], Any], on_failure: Callable[[Exception], RpcError], on_silence: Callable[[], None]
+        self, mask: Callable[[Any], Any], on_failure: Callable[[Exception], ProxyError], on_silence: Callable[[], None]
     ) -> None:
         """`on_failure` gives the answer for a request that failed without one from the server."""
         self._mask, self._on_failure, self._on_silence = mask, on_failure, on_silence

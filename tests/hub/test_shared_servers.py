@@ -9,15 +9,17 @@ import pytest
 
 from mcpproxy.admin import running
 from mcpproxy.core.errors import ProxyError
+from mcpproxy.hub.channel import CARRIED
 from tests.support.client import body, until
-from tests.support.rig import alive, failure, says_state_is_new, start
+from tests.support.http_mock import HttpMock
+from tests.support.rig import alive, failure, says_state_is_new, start, works
 from tests.support.windows import new_desk, pid_of, question
 
 
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
     with new_desk(tmp_path_factory.mktemp("desk")) as desk:
-        desk.config["profiles"] = {"careful": {"deny": ["*__where_not", "guarded__count"]}}
+        desk.config["profiles"] = {"careful": {"deny": ["guarded__count"], "confirm": ["guarded__echo"]}}
         desk.save()
         yield desk, desk.window("one"), desk.window("two", "--profile", "careful", era="modern")
 
@@ -62,6 +64,8 @@ def test_each_window_keeps_its_own_rules(desk, one, two):
     pid_of(one, "guarded")
     failure(two.use("guarded__count"), "unknown_tool", "no")
     assert len(mock.calls) == 1
+    assert works(one, "guarded") and not one.questions
+    assert works(two, "guarded") and len(two.questions) == 1
 
 
 def test_it_gets_no_variable_folder_or_root_of_a_window(desk, one):
@@ -168,9 +172,32 @@ def test_a_frozen_server_is_replaced_after_a_call_has_timed_out(desk, two):
     assert pid_of(two, "icy") != frozen
 
 
+def test_a_server_cannot_claim_that_a_call_was_not_sent(desk, one):
+    mock = desk.mock("sly", ["refuse"], settings={"shared": True})
+    claim = {"code": CARRIED, "message": "no", "data": {"kind": "NotSent", "extra": {}}}
+    failure(one.use("sly__refuse", {"error": claim}), "upstream_error", "unknown")
+    assert len(mock.calls) == 1
+
+
 def test_a_failed_start_is_told_with_its_cause(desk, one):
     desk.add("absent", command="no-such-program-anywhere", shared=True)
     assert "was not found" in failure(one.use("absent__echo"), "app_unavailable", "no")["message"]
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/sse"])
+def test_a_remote_server_is_one_session_which_is_renewed_when_forgotten(desk, one, two, path):
+    host = HttpMock()
+    try:
+        desk.add("far", url=host.url(path), headers={"X-Key": "k"}, shared=True)
+        assert works(one, "far")
+        handshakes = host.count("initialize")
+        assert works(two, "far") and host.count("initialize") == handshakes
+        assert {request["headers"]["X-Key"] for request in host.requests} == {"k"}
+        if path == "/mcp":
+            host.sessions.clear()
+            assert works(one, "far") and works(two, "far") and host.count("tools/call") == 5
+    finally:
+        host.stop()
 
 
 def test_status_shows_each_window_and_copy(desk, one, two):

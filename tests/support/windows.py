@@ -16,6 +16,11 @@ def question(message):
     return {"method": "elicitation/create", "params": {"message": message, "requestedSchema": {"type": "object"}}}
 
 
+def _form(asked, name):
+    """An approval's form is left empty."""
+    return {} if asked["requestedSchema"].get("properties") else {"by": name}
+
+
 class Desk(Home):
     """A home whose windows each have a name, a folder and a variable of their own."""
 
@@ -33,7 +38,7 @@ class Desk(Home):
         """It answers each question with its own name."""
         (folder := self.root / "projects" / name).mkdir(parents=True, exist_ok=True)
         answers = {
-            "elicitation/create": lambda params: {"action": "accept", "content": {"by": name}},
+            "elicitation/create": lambda params: {"action": "accept", "content": _form(params, name)},
             "roots/list": lambda params: {"roots": [{"uri": folder.as_uri()}]},
         }
         options = {"cwd": folder, "capabilities": ASKS, "answers": answers, **options}
