@@ -116,6 +116,10 @@ class Pool:
                         tasks.start_soon(wait)
             self._waited_for.update(waits)
 
+    def list_again_in_background(self) -> None:
+        """For a client that gets the tools directly. It never searches, so nothing of its own can miss."""
+        self._services.supervisor.start(self.list_again_after_miss)
+
     async def list_again_after_miss(self, upstreams: Iterable[Upstream] | None = None) -> bool:
         """A search or a call has found nothing: list the apps whose catalogs are empty, broken off or over a day old.
 
