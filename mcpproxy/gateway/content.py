@@ -64,12 +64,18 @@ class Content:
     async def snapshot(self, kind: str) -> list[Json]:
         """The `resources`, `templates` or `prompts` that are known now."""
         if kind == "prompts":
-            found = [(_item(up, "prompt", p["name"]), {**p, "name": listed_name(n)}) for up, n, p in self._prompts()]
+            found = [(up, p["name"], {**p, "name": listed_name(name)}) for up, name, p in self._prompts()]
         else:
             key = _URI_KEY[kind]
-            found = [(_item(up, "resource", e[key]), {**e, key: shown}) for up, shown, e in self._entries(kind)]
-        visible = await self._gate.visible([item for item, _ in found])
-        return [entry for (_, entry), is_visible in zip(found, visible, strict=True) if is_visible]
+            found = [(up, entry[key], {**entry, key: shown}) for up, shown, entry in self._entries(kind)]
+        may_hide = self._gate.may_hide
+        doubtful = {
+            index: _item(upstream, "prompt" if kind == "prompts" else "resource", name)
+            for index, (upstream, name, _) in enumerate(found)
+            if may_hide or name.startswith(SCHEME)
+        }
+        visible = dict(zip(doubtful, await self._gate.visible(list(doubtful.values())), strict=True))
+        return [entry for index, (_, _, entry) in enumerate(found) if visible.get(index, True)]
 
     async def offered(self, kind: str) -> list[Json]:
         await self._context.await_catalogs()
@@ -125,7 +131,8 @@ class Content:
     def on_updated(self, server: str, params: Json) -> None:
         uri = str(params.get("uri"))
         shown = self._subscribed.get((server, uri), uri)
-        self._context.client.notify("notifications/resources/updated", {**params, "uri": shown})
+        if self._gate.allows(ContentItem.of(server, "resource", uri)):
+            self._context.client.notify("notifications/resources/updated", {**params, "uri": shown})
 
     def _catalogs(self) -> Iterator[tuple[Upstream, Catalog]]:
         return ((up, up.catalog) for up in self._context.pool.servers.values() if up.config.enabled and up.catalog)

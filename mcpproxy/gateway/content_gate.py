@@ -32,6 +32,16 @@ class ContentGate:
         self._answers_for: object = None
         self._answers_until = 0.0
 
+    @property
+    def may_hide(self) -> bool:
+        """Whether anything but a view can be hidden. If not, a long list need not be gone through."""
+        settings = self._context.settings
+        return settings.rules.names_content or settings.hooks.has_access
+
+    def allows(self, item: ContentItem) -> bool:
+        """By the rules, and by what the access hooks have said so far."""
+        return not self._hook_hides.get(item.full_name) and _decide(self._context.settings.rules, item).state != "off"
+
     async def visible(self, items: Sequence[ContentItem]) -> list[bool]:
         """For each item, whether it exists for this connection."""
         hidden = await self._hidden_by_hooks(items)

@@ -6,6 +6,8 @@ import difflib
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import anyio.to_thread
+
 from mcpproxy.core.errors import ToolChanged, UnknownTool
 from mcpproxy.core.names import listed_name
 from mcpproxy.core.types import Tool, compact
@@ -117,15 +119,18 @@ class Visibility:
     def _allowed(self, upstream: Upstream) -> list[Tool]:
         name, rules = upstream.config.name, self._settings.rules
         catalog = upstream.catalog if upstream.config.enabled else None
-        if name not in self._by_rules or self._by_rules[name][0] != (catalog, rules):
+        known = self._by_rules.get(name)
+        if known is None or known[0] != (catalog, rules):
             tools = [tool for tool in catalog.tools if rules.allows(tool, for_view=True)] if catalog else []
-            self._by_rules[name] = (catalog, rules), tools
-        return self._by_rules[name][1]
+            known = self._by_rules[name] = (catalog, rules), tools
+        return known[1]
 
     def _view(self, upstream: Upstream) -> VisibleTools:
         name, hold = upstream.config.name, upstream.config.hold_changed_tools
         basis = (upstream.catalog, self._settings.rules, self._access.stamp, self._pins.stamp() if hold else None)
-        if name not in self._views or self._views[name][0] != basis:
+        # Read once, since a worker thread may be storing an older one.
+        known = self._views.get(name)
+        if known is None or known[0] != basis:
             tools = [tool for tool in self._allowed(upstream) if self._access.passes(tool)]
             held = self._pins.held(name, tools) if hold and tools else frozenset()
             free = [tool for tool in tools if tool.full_name not in held]
@@ -134,11 +139,11 @@ class Visibility:
                 [tool for tool in tools if tool.full_name in held and is_for_model(tool)],
                 [tool for tool in free if is_for_view(tool) and not is_for_model(tool)],
             )
-            self._views[name] = basis, view
-        return self._views[name][1]
+            known = self._views[name] = basis, view
+        return known[1]
 
     async def _prepare(self, upstreams: list[Upstream]) -> None:
-        """Do the slow parts, which `_view` then finds done: reading the catalogs, and asking the access hooks."""
+        """Do the slow parts, which `_view` then finds done: the catalogs, the access hooks and the pins."""
         everything = self._pool.servers.values
         for upstream in list(everything()) if self._settings.hooks.has_access else upstreams:
             await upstream.load_catalog()
@@ -147,3 +152,6 @@ class Visibility:
                 lambda: [tool for upstream in upstreams for tool in self._allowed(upstream)],
                 lambda: [tool for upstream in everything() for tool in self._allowed(upstream)],
             )
+        for upstream in upstreams:
+            if upstream.config.hold_changed_tools:
+                await anyio.to_thread.run_sync(self._view, upstream)

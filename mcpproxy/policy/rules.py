@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from mcpproxy.core.errors import ConfigError
@@ -122,6 +123,12 @@ class Rules:
     def exposes(self, tool: Tool) -> bool:
         """Whether an `expose` pattern names the tool. That lists it only if it is allowed."""
         return matches(self.expose, tool.full_name, tool)
+
+    @cached_property
+    def names_content(self) -> bool:
+        """Whether any pattern is about resources or prompts."""
+        tables: list[_Table] = [self._gateway, *self.servers.values(), *self.lineage]
+        return any(is_content_pattern(p) for table in tables for patterns in _lists(table).values() for p in patterns)
 
     def decide_content(self, item: ContentItem) -> Verdict:
         """For a resource or prompt. `allow` limits them only if it names their kind, and `auto_approve` never."""

@@ -166,6 +166,18 @@ def test_what_is_added_while_a_call_waits_applies(home, desk, change, outcome):
     assert len(desk.server.calls) == (not result.get("isError"))
 
 
+def test_nobody_is_asked_about_a_call_that_holds_a_mask(home, ring, desk):
+    ring.set("app/KEY", "a password of some length")
+    home.add("app", command="unused", confirm=["*"], env={"KEY": "${keyring:app/KEY}"})
+
+    async def main():
+        async with desk.window() as client:
+            return await client.use("app__write", {"text": "password = [secret app/KEY]"})
+
+    assert error(anyio.run(main)) == "invalid_inputs"
+    assert (desk.person.asked, desk.server.calls) == (0, [])
+
+
 def test_an_approval_of_the_first_format_keeps_its_reach(home, desk):
     entry = {"server": "app", "definition": digest(tool("write")), "since": 5.0}
     file = home.paths.data / "approvals.json"
