@@ -2,6 +2,7 @@
 
 python benchmarks/inputs/measure.py [--against CHECKOUT]
 
+Times are the process's CPU time, so that other work on the machine does not count.
 Each case runs in a process of its own. With --against, another checkout's `check_inputs` takes the same cases.
 One without bounds needs minutes for that, and 6 GB for the recursive union.
 """
@@ -61,9 +62,9 @@ async def measure(name: str) -> dict[str, float]:
 
     async def tick() -> None:
         while True:
-            began = time.perf_counter()
+            began = time.process_time()
             await asyncio.sleep(0.001)
-            gaps.append(time.perf_counter() - began)
+            gaps.append(time.process_time() - began)
 
     await check({"rows": 1, "x": 1, "path": 1})
     ticking, times = asyncio.create_task(tick()), list[float]()

@@ -17,10 +17,8 @@ from mcpproxy.gateway.content_gate import ContentGate
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.results import blocks_of
 from mcpproxy.gateway.views import SCHEME, Views
-from mcpproxy.pages.open_pages import Pages
 from mcpproxy.policy.patterns import ContentItem, ContentKind
 from mcpproxy.protocol.client import Caller
-from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.upstream.server import Upstream
 
@@ -36,8 +34,7 @@ class UnknownResource(InvalidRequest):
 class Content:
     """Finds the server that a URI or a prompt's name belongs to, for one connection."""
 
-    def __init__(self, context: Context, consent: Consent | None = None) -> None:
-        consent = consent or Consent(Approvals(context.paths), Pages(), context.workspace)
+    def __init__(self, context: Context, consent: Consent) -> None:
         self._context = context
         self.views = Views(context.pool)
         self._gate = ContentGate(context, consent, self.views)

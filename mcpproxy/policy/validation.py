@@ -29,7 +29,7 @@ from mcpproxy.policy.values import draft_of
 MAX_STEPS = 400_000
 MAX_REFERENCES = 5_000
 MAX_REFERENCE_DEPTH = 32
-MAX_ERRORS = 10_000
+MAX_ERRORS = 5_000
 MAX_ERROR_CHARACTERS = 8_000_000
 MAX_SECONDS = 5.0
 # From this length on, an array's items are first shown to the compiled validator.

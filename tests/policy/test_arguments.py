@@ -120,8 +120,8 @@ def test_one_wrong_cell_in_a_large_table_is_repaired_or_named():
 
 def test_more_mistakes_than_can_be_kept_are_still_repaired_or_refused():
     tool = taking({"items": INTEGER})
-    assert check_inputs(tool, {"x": ["1"] * 12_000}) == {"x": [1] * 12_000}
-    problems = problems_of(tool, {"x": ["a"] * 12_000})
+    assert check_inputs(tool, {"x": ["1"] * 6000}) == {"x": [1] * 6000}
+    problems = problems_of(tool, {"x": ["a"] * 6000})
     assert len(problems) == 51 and "stopped early" in problems[-1]
 
 
