@@ -7,11 +7,14 @@ import itertools
 import json
 import logging
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import anyio
 import anyio.abc
 
 from mcpproxy.core import errors
+from mcpproxy.core.offload import LARGE_CHARACTERS, offload
 from mcpproxy.core.types import Json
 from mcpproxy.hub.endpoint import Pipe
 from mcpproxy.protocol.rpc import INTERNAL_ERROR, METHOD_NOT_FOUND, NotSent, PeerClosed, RpcError
@@ -65,20 +68,23 @@ class Channel:
             async with anyio.create_task_group() as tasks:
                 with suppress(OSError, ValueError):
                     while (line := await self._reader.readline()).endswith(b"\n"):
-                        self._take(json.loads(line), answerer, tasks)
+                        self._take(await _parse(line), answerer, tasks)
                         del line
                 self.close()
                 tasks.cancel_scope.cancel()
         finally:
             self.close()
 
-    async def request(self, method: str, params: Json | None = None) -> Json:
-        """The result. Raises the other end's ProxyError or RpcError, or PeerClosed."""
+    async def request(self, method: str, params: Json | bytes) -> Json:
+        """Large `params` come as JSON already. Raises the other end's ProxyError or RpcError, or PeerClosed."""
         if self.closed:
             raise PeerClosed
         number = next(self._numbers)
         self._waiting[number] = asyncio.get_running_loop().create_future()
-        self._send({"id": number, "method": method, "params": params or {}})
+        if isinstance(params, bytes):
+            self._write(b'{"id":%d,"method":"%b","params":%b}\n' % (number, method.encode(), params))
+        else:
+            self._send({"id": number, "method": method, "params": params})
         try:
             answer = await self._waiting[number]
         except anyio.get_cancelled_exc_class():
@@ -103,8 +109,11 @@ class Channel:
                 waiting.set_result(None)
 
     def _send(self, message: Json) -> None:
+        self._write(encode({"jsonrpc": "2.0", **message}))
+
+    def _write(self, line: bytes) -> None:
         if not self.closed and not self._writer.is_closing():
-            self._writer.write(encode({"jsonrpc": "2.0", **message}))
+            self._writer.write(line)
 
     def _take(self, message: Json, answerer: Answerer, tasks: anyio.abc.TaskGroup) -> None:
         number, method, params = message.get("id"), message.get("method"), message.get("params") or {}
@@ -138,6 +147,13 @@ class Channel:
     def _refuse(self, number: object, error: RpcError) -> None:
         data = {} if error.data is None else {"data": error.data}
         self._send({"id": number, "error": {"code": error.code, "message": error.message, **data}})
+
+
+async def _parse(line: bytes) -> Any:
+    if len(line) < LARGE_CHARACTERS:
+        return json.loads(line)
+    # Each call of the hook lets the event loop run, which the parser's C code alone would not.
+    return await offload(partial(json.loads, line, object_hook=lambda value: value))
 
 
 def encode(message: object) -> bytes:

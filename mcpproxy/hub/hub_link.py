@@ -97,7 +97,7 @@ class HubLink:
     async def _ping_once(self, channel: Channel) -> None:
         try:
             async with killed_if_frozen(Posts.of(self._paths).post("hub", build_id()), self._hub):
-                await channel.request("ping")
+                await channel.request("ping", {})
         except TimeoutError:
             channel.close()
 

@@ -8,9 +8,10 @@ import logging
 from collections.abc import Callable
 
 from mcpproxy.core.errors import InvalidRequest, ProxyError
+from mcpproxy.core.offload import offload
 from mcpproxy.core.paths import Paths
-from mcpproxy.hub.channel import encode
 from mcpproxy.hub.hub_link import HubLink
+from mcpproxy.protocol.json_text import encode
 from mcpproxy.protocol.rpc import PeerClosed, RpcError
 from mcpproxy.search.messages import Searchable, SearchAnswer, SearchRequest
 from mcpproxy.search.searcher import Progress, Searcher, SharedModels
@@ -63,9 +64,15 @@ class HubSearcher:
 
     async def _search_in_hub(self, searchable: Searchable, request: SearchRequest) -> SearchAnswer:
         channel = await self._link.channel(start=self._starts_hub)
-        if self._known[0] is not searchable:
-            self._known = searchable, hashlib.sha256(encode([self._paths, searchable.to_json()])).hexdigest()
-        params = {"key": self._known[1], "paths": self._paths, "request": dataclasses.asdict(request)}
-        answer = await channel.request("search", params)
-        answer = answer or await channel.request("search", {**params, "searchable": searchable.to_json()})
+        known, key = self._known
+        if known is not searchable:
+            key = await offload(self._key_of, searchable)
+            self._known = searchable, key
+        params = {"key": key, "paths": self._paths, "request": dataclasses.asdict(request)}
+        if not (answer := await channel.request("search", params)):
+            with_tools = await offload(lambda: encode({**params, "searchable": searchable.to_json()}))
+            answer = await channel.request("search", with_tools)
         return SearchAnswer.from_json(answer)
+
+    def _key_of(self, searchable: Searchable) -> str:
+        return hashlib.sha256(encode([self._paths, searchable.to_json()])).hexdigest()
