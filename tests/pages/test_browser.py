@@ -41,7 +41,8 @@ def test_a_call_is_approved_on_a_page_that_shows_text_as_text(home, desktop, tab
     screenshot("approval-narrow-dark")
     assert tab.evaluate("document.documentElement.scrollWidth") <= 380
     assert "mail__send" in tab.inner_text("dl") and MARKUP in tab.inner_text("dl")
-    assert "<script>" in tab.inner_text("pre") and "\\u202e" in tab.inner_text("pre")
+    outline, long_text = tab.locator("pre").all_inner_texts()
+    assert "<script>" in outline and long_text.startswith("Pay \\u202e0001")
     assert tab.locator("img, script").count() == 0
     assert error(proxy.use("mail__send", inputs)) == "needs_approval"
 
