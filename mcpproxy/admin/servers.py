@@ -84,9 +84,9 @@ def add(
             editor.add("servers", name, hidden)
             for profile in _joined(editor.config, profiles):
                 join_profile(editor, profile, added)
+            # Before the config is written, since a repeated command stops at a server that is there.
+            Pins(paths).pin(name, added.catalog.tools) if added.catalog else Pins(paths).forget(name)
     added.secrets = list(values)
-    if added.catalog:
-        Pins(paths).pin(name, added.catalog.tools)
     return added
 
 

@@ -65,6 +65,8 @@ def test_a_batch_files_arguments_are_quoted_and_a_line_break_is_refused(programs
 @pytest.mark.skipif(sys.platform != "win32", reason="needs cmd.exe")
 @pytest.mark.parametrize("argument", HARD)
 def test_an_argument_passes_through_a_real_batch_file_unchanged(tmp_path, argument):
+    if "%" in argument and "WINEPREFIX" in os.environ:
+        pytest.skip("Wine's cmd.exe expands %* a second time, however the batch file is started")
     (tmp_path / "a b").mkdir()
     (tmp_path / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
     (tmp_path / "a b/tool.cmd").write_text(f'@echo off\n"{sys.executable}" "{tmp_path / "echo.py"}" %*\n')

@@ -20,7 +20,10 @@ def vault(monkeypatch):
         from win32ctypes.pywin32 import win32cred
 
         def values():
+            # Windows takes an empty store for an error.
+            win32cred.CredWrite({"Type": 1, "TargetName": "mcpproxy-test", "CredentialBlob": "x", "Persist": 1}, 0)
             found = win32cred.CredEnumerate()
+            win32cred.CredDelete("mcpproxy-test", 1)
             return [DecodingCredential(entry).value for entry in found if service in entry["TargetName"]]
     else:
         table = {}

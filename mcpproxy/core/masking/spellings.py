@@ -40,7 +40,8 @@ class Spellings:
         forms |= {form.replace("/", "\\/") for form in forms}
         forms |= {re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", form) for form in forms}
         forms.add(re.sub(r"[^ -~]|[<>&+'\"`\\]", _as_dotnet_does, self.value))
-        return {self.value, repr(self.value)[1:-1], *forms, *(json.dumps(form)[1:-1] for form in forms)}
+        twice = {json.dumps(form, ensure_ascii=ascii_only)[1:-1] for form in forms for ascii_only in (True, False)}
+        return {self.value, repr(self.value)[1:-1], *forms, *twice}
 
     @cached_property
     def _in_url(self) -> re.Pattern[str] | None:

@@ -1,0 +1,204 @@
+"""Kill each command that changes state at each of its writes, or fail that write, and then repeat the command.
+
+    python -m benchmarks.stress.writes [--sample N] [COMMAND-NAME...]
+
+After the fault every store must still open. After the repeat the home must be as if nothing had gone wrong, with no
+temporary file and no secret on disk. A write is any file opened for writing, renamed or deleted; the keyring is a
+file-backed one, so its writes count too. It forks, so it needs Linux or macOS.
+"""
+
+import argparse
+import errno
+import importlib
+import json
+import os
+import random
+import re
+import shutil
+import sys
+import tempfile
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from mcpproxy.admin import approval_answers
+from mcpproxy.cli.main import COMMANDS, cli
+from mcpproxy.core.errors import ProxyError
+from mcpproxy.core.types import Tool
+from mcpproxy.stores.approvals import Approvals
+from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.pins import Pins
+from tests.support.home import Home, Mock
+from tests.support.keyrings import fake_keyring
+
+TOKEN = "ghp_M4rk3rV4lu3Th4tMu5tN0tL34k0123456789"
+KILLED, CRASHED = 99, 98
+_WRITING = os.O_WRONLY | os.O_RDWR
+
+
+class Lab:
+    """A home with a server, a secret, an approval, a waiting request, a changed tool and two clients."""
+
+    def __init__(self, folder):
+        self.root, self.saved = folder / "live", folder / "saved"
+        self.output, self.count = folder / "output", folder / "count"
+        self.home, self.ring = Home(self.root), fake_keyring(self.root / "ring")
+        os.environ.clear()
+        os.environ.update(self.home.env | self.ring.env)
+        self.entry = Mock(folder, "mock", {"tools": ["echo", "write"]}).entry
+        self.home.add("app", **self.entry, env={"KEY": "${keyring:app/KEY}"}, confirm=["*"])
+        self.home.config["profiles"] = {"work": {"servers": ["app"]}}
+        self.home.save()
+        for client in (".cursor/mcp.json", ".claude.json"):
+            (self.home.user / client).parent.mkdir(exist_ok=True)
+            (self.home.user / client).write_text(
+                json.dumps({"mcpServers": {"moved": self.entry | {"env": {"T": TOKEN}}}})
+            )
+        (self.root / "export.toml").write_text('[servers.far]\ncommand = "x"\n[gateway]\ndeny = ["*__rm"]\n')
+        self.run(["secret", "set", "app/KEY"], "old" * 1000)
+        self.run(["call", "app__echo"])
+        self.run(["approve", self.waiting()])
+        self.run(["call", "app__write"])
+        Pins(self.home.paths).observe("app", [Tool("app", {"name": "new"})])
+
+    def waiting(self):
+        return Approvals(self.home.paths).requests()[0].id
+
+    def commands(self):
+        """Each by its name: the commands that prepare for it, its words, and its stdin."""
+        start = ["--", self.entry["command"], *self.entry["args"]]
+        return {
+            "add-server": ([], ["add-server", "new", "-e", f"TOKEN={TOKEN}", "--profile", "work", *start], ""),
+            "remove-server": ([], ["remove-server", "app"], ""),
+            "disable": ([], ["disable", "app"], ""),
+            "share": ([], ["share", "app"], ""),
+            "secret-set": ([], ["secret", "set", "app/KEY"], TOKEN * 80),
+            "secret-delete": ([], ["secret", "delete", "app/KEY"], ""),
+            "rules": ([], ["rules", "deny", "app", "echo"], ""),
+            "profile": ([], ["profile", "delete", "work"], ""),
+            "approve": ([], ["approve", self.waiting()], ""),
+            "revoke": ([], ["approvals", "revoke", "--all"], ""),
+            "changes": ([], ["changes", "accept", "app", "--yes"], ""),
+            "import": ([], ["import", "export.toml", "--yes"], ""),
+            "export": ([], ["export", "user/out.toml"], ""),
+            "setup": ([], ["setup", "--yes"], ""),
+            "undo": ([["setup", "--yes"]], ["setup", "--undo", "--yes"], ""),
+        }
+
+    def run(self, words, stdin="", fault=None, at=None):
+        """Run a command in a forked process. Returns its exit status and the number of its writes."""
+        self.count.write_text("0")
+        if (child := os.fork()) == 0:
+            try:
+                self._in_child(words, stdin, fault, at)
+            except SystemExit as done:
+                sys.stdout.flush()
+                os._exit(done.code or 0)
+            except BaseException:
+                traceback.print_exc()
+            os._exit(CRASHED)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), int(self.count.read_text())
+
+    def _in_child(self, words, stdin, fault, at):
+        os.chdir(self.root)
+        with tempfile.TemporaryFile() as given, self.output.open("w") as output:
+            given.write(stdin.encode())
+            given.seek(0)
+            for source, target in ((given, 0), (output, 1), (output, 2)):
+                os.dup2(source.fileno(), target)
+        writes, count = 0, os.open(self.count, os.O_WRONLY)
+
+        def on_event(event, arguments):
+            nonlocal writes
+            if event in ("os.rename", "os.remove") or (event == "open" and arguments[2] & _WRITING):
+                path = str(arguments[0])
+                if path.startswith(str(self.root)) and not re.search(
+                    r"ring/(uses|entries\.\d+$)", path * (event == "open")
+                ):
+                    writes += 1
+                    os.pwrite(count, b"%6d" % writes, 0)
+                    if writes == at and fault == "kill":
+                        os._exit(KILLED)
+                    if writes == at:
+                        raise OSError(errno.ENOSPC, "No space left on device")
+
+        sys.addaudithook(on_event)
+        if words[0] == "approve":
+            # The command wants a person at a terminal. This is what it does with their answer.
+            with suppress(ProxyError, OSError):
+                approval_answers.answer(self.home.paths, words[1], "always")
+            sys.exit()
+        cli(words, prog_name="mcpproxy")
+
+    def state(self):
+        """What the person has, without times and random names. Raises if a store is damaged."""
+        paths = self.home.paths
+        for path in paths.data.rglob("*.json"):
+            json.loads(path.read_bytes())
+        files = [path for path in self.root.rglob("*") if path.is_file() and "ring" not in path.parts]
+        return {
+            "config": load_config(paths.config),
+            "clients": {str(path): path.read_bytes() for path in files if self.home.user in path.parents},
+            "keyring": sorted((re.sub(r"#\w{8}#", "#", key), len(value)) for key, value in self.ring.entries().items()),
+            "approvals": sorted(item.tool for item in Approvals(paths).held()),
+            "changes": [change.tool.name for change in Pins(paths).changes("app")],
+            "temporary files": [path.name for path in files if path.suffix == ".tmp"],
+            "secrets on disk": [path.name for path in files if TOKEN.encode() in path.read_bytes()],
+        }
+
+    def copy(self, source, target):
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(source, target)
+
+
+def faults_of(lab, name, sample):
+    """Try one command. Yields a sentence for each trial, which is empty if all was well."""
+    before, words, stdin = lab.commands()[name]
+    for command in before:
+        lab.run(command)
+    lab.copy(lab.root, lab.saved)
+    status, writes = lab.run(words, stdin)
+    assert status == 0 and writes, f"{name}: {lab.output.read_text()}"
+    wanted = lab.state()
+    trials = [(fault, at) for fault in ("kill", "error") for at in range(1, writes + 1)]
+    for fault, at in random.Random(name).sample(trials, min(sample, len(trials))) if sample else trials:
+        lab.copy(lab.saved, lab.root)
+        problems = []
+        for attempt in ((fault, at), ()):
+            if lab.run(words, stdin, *attempt)[0] == CRASHED:
+                problems.append(f"a traceback: {lab.output.read_text()[-300:]}")
+            # A command that could not finish a part may name another that will.
+            for advice in re.findall(r"Later, run: mcpproxy (.+)", lab.output.read_text()):
+                lab.run(advice.split())
+            found = lab.state()
+        problems += [f"{key}: {found[key]} for {wanted[key]}"[:500] for key in wanted if found[key] != wanted[key]]
+        yield problems and f"{name}, {fault} at write {at} of {writes}: {'; '.join(problems)}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--sample", type=int, help="try only this many faults of each command")
+    options = parser.parse_args()
+    # Loaded once here, so that no child has to.
+    for module in {f"cli.{place.partition(':')[0]}" for place in COMMANDS.values()} | {
+        "admin.setup.move",
+        "admin.terminal",
+    }:
+        importlib.import_module(f"mcpproxy.{module}")
+    trials = failures = 0
+    with tempfile.TemporaryDirectory() as folder:
+        lab, first = Lab(Path(folder).resolve()), Path(folder, "first")
+        lab.copy(lab.root, first)
+        for name in options.names or lab.commands():
+            lab.copy(first, lab.root)
+            for problem in faults_of(lab, name, options.sample):
+                trials, failures = trials + 1, failures + bool(problem)
+                if problem:
+                    print(problem, flush=True)
+    print(f"{trials} trials, {failures} with faults")
+    raise SystemExit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()
