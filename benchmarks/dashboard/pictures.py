@@ -14,7 +14,6 @@ from pathlib import Path
 from benchmarks.dashboard.lab import chromium, fill_log, throwaway_home
 from tests.support.dashboard import SCREENS, Browsing, running_ui
 from tests.support.helpers import tool
-from tests.support.home import MCPPROXY
 from tests.support.issuer import Issuer
 
 CACHE = Path(__file__).resolve().parents[2] / ".cache"
@@ -42,7 +41,10 @@ def furnish(home, issuer):
     home.save()
     home.run("index", status=None)
     fill_log(home, TASKS, 900, days=4)
-    windows = []
+
+
+def open_windows(home):
+    shop, windows = home.user / "shop", []
     for profile, folder in (("claude-code", shop), ("claude-desktop", home.user)):
         windows.append(window := home.serve("--profile", profile, cwd=folder, connect=False))
         hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": profile, "version": "1"}}
@@ -57,7 +59,7 @@ def furnish(home, issuer):
     code.use("git__git_commit", {"repo_path": str(shop), "message": "Add the cart"})
     code.use("files__write_file", {"path": str(shop / "plan.md"), "content": "# Plan\n\nLaunch in May.\n"})
     (home.user / ".cursor").mkdir()
-    entries = {"time": {"command": str(python / "mcp-server-time")}, "proxy": {"command": MCPPROXY[0], "args": 1}}
+    entries = {"time": {"command": str(CACHE / "ref/venv/bin/mcp-server-time")}, "odd": {"command": "x", "args": 1}}
     (home.user / ".cursor/mcp.json").write_text(json.dumps({"mcpServers": entries}))
 
 
@@ -82,6 +84,10 @@ def main(folder):
                 shoot(f"empty-{screen or 'now'}", screen)
             shoot("empty-registry", "servers/registry")
             furnish(home, issuer)
+            tab.set_viewport_size({"width": 1280, "height": 860})
+            ui.open("activity")
+            tab.screenshot(path=folder / "front.png")
+            open_windows(home)
             ui.open("approvals")
             tab.locator("button[value=always]").first.click()
             ui.see("git__git_commit", "#standing")
@@ -98,10 +104,8 @@ def main(folder):
             tab.fill("[name=input-0]", str(home.user / "shop"))
             ui.press("Run")
             ui.see("Result", "#result")
+            tab.evaluate("scrollTo(0, 0)")
             shoot("full-try")
-            tab.set_viewport_size({"width": 1280, "height": 800})
-            ui.open("activity")
-            tab.screenshot(path=folder / "front.png")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 
 Each line of the file has a tool's name, description and input schema; they are repeated to fill 100 servers.
 "first" is the screen's first visit in a new `mcpproxy ui`, and "again" the median of five more.
+The CPU times are those of `mcpproxy ui` alone, which a busy machine inflates far less.
 """
 
 import itertools
@@ -12,6 +13,8 @@ import statistics
 import sys
 import time
 from pathlib import Path
+
+import psutil
 
 from benchmarks.dashboard.lab import chromium, fill_log, throwaway_home
 from mcpproxy.core.types import Tool
@@ -56,11 +59,13 @@ def schema(row):
     return row.get("input_schema") or row.get("inputSchema") or {"type": "object"}
 
 
-def seconds_until_drawn(tab, address):
-    started = time.perf_counter()
+def visit(tab, address):
+    """The seconds until the screen is drawn, and the CPU seconds that the dashboard spent meanwhile."""
+    ui = next(child for child in psutil.Process().children() if "ui" in child.cmdline())
+    started, used = time.perf_counter(), sum(ui.cpu_times()[:2])
     assert tab.goto(address).ok
     tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-    return time.perf_counter() - started
+    return time.perf_counter() - started, sum(ui.cpu_times()[:2]) - used
 
 
 def main(path):
@@ -68,12 +73,13 @@ def main(path):
     with throwaway_home() as home, chromium() as browser:
         fill(home, rows)
         tab = browser.new_page()
-        print("| screen | first | again |\n|---|---|---|")
+        print("| screen | first | its CPU | again | its CPU |\n|---|---|---|---|---|")
         for title, screen in SCREENS.items():
             with running_ui(home, "--no-browser") as link:
-                first, *later = (seconds_until_drawn(tab, link + screen) for _ in range(6))
+                first, *later = (visit(tab, link + screen) for _ in range(6))
                 tab.goto("about:blank")
-            print(f"| {title} | {first:.2f} s | {statistics.median(later):.2f} s |", flush=True)
+            figures = [*first, *map(statistics.median, zip(*later, strict=True))]
+            print(f"| {title} |", *(f"{seconds:.2f} s |" for seconds in figures), flush=True)
 
 
 if __name__ == "__main__":

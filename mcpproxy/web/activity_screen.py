@@ -10,14 +10,14 @@ from mcpproxy.admin import gateway_settings
 from mcpproxy.stores.activity.database import EventFilter
 from mcpproxy.stores.activity.stats import is_failure, summarize
 from mcpproxy.web import timeline
-from mcpproxy.web.visit import Done, Paged, Routes, Shown, Visit
+from mcpproxy.web.visit import Done, Paged, Routes, ScreenVisit, Shown
 
 PAGE_THREADS = 40
 PERIODS = {"hour": "Last hour", "today": "Today", "yesterday": "Yesterday", "week": "Last 7 days"}
 KINDS = {"failed": "Failures", "search": "Searches", "call": "Calls", "decision": "Decisions", "change": "Changes"}
 
 
-def show(visit: Visit) -> Shown:
+def show(visit: ScreenVisit) -> Shown:
     config, events = visit.board.stored.config(), visit.board.events.all()
     query = {key: visit[key] for key in ("q", "period", "app", "profile", "kind")}
     start, end = _period(query["period"])
@@ -26,6 +26,9 @@ def show(visit: Visit) -> Shown:
         matching = [event for event in matching if is_failure(event)]
     elif query["kind"]:
         matching = [event for event in matching if event["kind"] == query["kind"]]
+    else:
+        # The call's own event says that it waits.
+        matching = [event for event in matching if event.get("decision") != "needs_approval"]
     if query["app"] or query["profile"]:
         wanted = EventFilter(app=query["app"] or None, profile=query["profile"] or None)
         matching = [event for event in matching if wanted.accepts(event)]
@@ -51,7 +54,7 @@ def show(visit: Visit) -> Shown:
     )
 
 
-def record(visit: Visit) -> Done:
+def record(visit: ScreenVisit) -> Done:
     inputs, on = visit["what"] == "inputs", bool(visit["on"])
     gateway_settings.set_recording(visit.board.paths, "inputs" if inputs else "activity", on)
     noun = "The inputs of calls are" if inputs else "Activity is"

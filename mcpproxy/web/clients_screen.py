@@ -13,13 +13,13 @@ from mcpproxy.clients.locations import Machine
 from mcpproxy.clients.scopes import CLIENTS
 from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.types import digest
-from mcpproxy.web.visit import Done, Routes, Shown, Visit
+from mcpproxy.web.visit import Done, Routes, ScreenVisit, Shown
 
 # The offers of `setup` that the form has a box for. Any other gets its default, which starts no login.
 _BOXES = ("confirm_destructive", "log_inputs")
 
 
-def show(visit: Visit) -> Shown:
+def show(visit: ScreenVisit) -> Shown:
     """The plan is left to an action, since making one may open the keyring."""
     moved: dict[str, list[str]] = {}
     for change in Undo(visit.board.paths, Machine.here(), CLIENTS).pending():
@@ -27,7 +27,7 @@ def show(visit: Visit) -> Shown:
     return Shown("clients.html", clients=CLIENTS, moved=moved, config=visit.board.stored.config())
 
 
-def plan(visit: Visit) -> Done:
+def plan(visit: ScreenVisit) -> Done:
     setup = _setup(visit)
     shown = Shown(
         "setup_plan.html",
@@ -40,7 +40,7 @@ def plan(visit: Visit) -> Done:
     return Done(panel=shown)
 
 
-def move(visit: Visit) -> Done:
+def move(visit: ScreenVisit) -> Done:
     setup = _setup(visit)
     if _fingerprint(setup) != visit["seen"]:
         raise EditedElsewhere("A client's list of servers")
@@ -48,12 +48,12 @@ def move(visit: Visit) -> Done:
     return _outcome("What was done", report.outcome_report(setup), setup.problems)
 
 
-def plan_undo(visit: Visit) -> Done:
+def plan_undo(visit: ScreenVisit) -> Done:
     undo = Undo(visit.board.paths, Machine.here(), _clients(visit))
     return Done(panel=Shown("undo_plan.html", report=report.undo_plan_report(undo), client=visit["client"]))
 
 
-def put_back(visit: Visit) -> Done:
+def put_back(visit: ScreenVisit) -> Done:
     undone = Undo(visit.board.paths, Machine.here(), _clients(visit)).run()
     return _outcome("What was put back", report.undone_report(undone), undone.problems)
 
@@ -66,13 +66,13 @@ def _outcome(title: str, outcome: report.Report, problems: list[str]) -> Done:
     return Done(panel=Shown("setup_outcome.html", heading=title, report=outcome, problems=problems))
 
 
-def _clients(visit: Visit) -> list[str]:
+def _clients(visit: ScreenVisit) -> list[str]:
     if visit["client"] and visit["client"] not in CLIENTS:
         raise InvalidRequest(f"The clients are: {', '.join(CLIENTS)}.")
     return [visit["client"]] if visit["client"] else list(CLIENTS)
 
 
-def _setup(visit: Visit) -> Setup:
+def _setup(visit: ScreenVisit) -> Setup:
     return Setup(visit.board.paths, Machine.here(), _clients(visit), approvals=bool(visit["approvals"]))
 
 

@@ -18,6 +18,9 @@ from mcpproxy.web.rendering import Renderer
 from mcpproxy.web.stored import StoredState
 from mcpproxy.web.timeline import EventCache
 
+# Long enough for the first screen to be drawn before the comparison competes with it.
+PREPARE_AFTER_SECONDS = 2
+
 
 class Dashboard:
     """`here` is the folder that relative paths start at, and `prefix` the secret start of every address."""
@@ -31,6 +34,7 @@ class Dashboard:
 
     def prepare(self) -> None:
         """Compare the cached catalogs with their pins, which a screen may not do because it writes."""
+        time.sleep(PREPARE_AFTER_SECONDS)
         # A screen that needs a damaged file says so itself.
         with suppress(ProxyError, OSError):
             changes.list_changes(self.paths)

@@ -14,7 +14,7 @@ from mcpproxy.stores.secrets import Secrets
 from mcpproxy.stores.server_logs import ServerLogs
 from mcpproxy.upstream.credentials import uses_oauth
 from mcpproxy.web.rendering import counted
-from mcpproxy.web.visit import Done, Routes, Shown, Visit
+from mcpproxy.web.visit import Done, Routes, ScreenVisit, Shown
 
 FAILURE_LINES = 12
 OUTPUT_LINES = 500
@@ -40,7 +40,7 @@ class ServerHealth:
         return self.status in _TROUBLE
 
 
-def show(visit: Visit) -> Shown:
+def show(visit: ScreenVisit) -> Shown:
     status = running.status(visit.board.paths)
     rows = [
         _health(visit, server, [copy for copy in status["servers"] if copy["name"] == name])
@@ -54,34 +54,34 @@ def show(visit: Visit) -> Shown:
     )
 
 
-def show_output(visit: Visit) -> Shown:
+def show_output(visit: ScreenVisit) -> Shown:
     name = visit.board.stored.config().server(visit["name"]).name
     return Shown("output.html", name=name, text=ServerLogs(visit.board.paths).read(name, OUTPUT_LINES))
 
 
-def start(visit: Visit) -> Done:
+def start(visit: ScreenVisit) -> Done:
     return Done(_start(visit, visit["name"]))
 
 
-def stop(visit: Visit) -> Done:
+def stop(visit: ScreenVisit) -> Done:
     return Done(running.stop(visit.board.paths, visit["name"]))
 
 
-def restart(visit: Visit) -> Done:
+def restart(visit: ScreenVisit) -> Done:
     visit.board.health.forget(visit["name"])
     return Done(running.restart(visit.board.paths, visit["name"]))
 
 
-def share(visit: Visit) -> Done:
+def share(visit: ScreenVisit) -> Done:
     return Done(running.set_shared(visit.board.paths, visit["name"], bool(visit["on"])))
 
 
-def log_in(visit: Visit) -> Done:
+def log_in(visit: ScreenVisit) -> Done:
     server = visit.board.stored.config().server(visit["name"])
     return Done(panel=Shown("login_link.html", url=visit.board.health.begin_login(server)))
 
 
-def cure_secret(visit: Visit) -> Done:
+def cure_secret(visit: ScreenVisit) -> Done:
     Secrets(visit.board.paths).set(visit["name"], visit["value"].strip())
     visit.board.health.forget(visit["app"])
     try:
@@ -90,7 +90,7 @@ def cure_secret(visit: Visit) -> Done:
         raise ProxyError(f"Stored {visit['name']}. {error.message}") from error
 
 
-def _start(visit: Visit, name: str) -> str:
+def _start(visit: ScreenVisit, name: str) -> str:
     """With no window to start it in, a trial start shows whether it would."""
     board = visit.board
     config = board.stored.config()
@@ -103,7 +103,7 @@ def _start(visit: Visit, name: str) -> str:
     return f"{name} starts, and has {tools}. It runs when a window needs it."
 
 
-def _health(visit: Visit, server: ServerConfig, copies: Sequence[running.ServerRow]) -> ServerHealth:
+def _health(visit: ScreenVisit, server: ServerConfig, copies: Sequence[running.ServerRow]) -> ServerHealth:
     board = visit.board
     catalog = board.stored.catalog(server.name)
     row = ServerHealth(server, copies, len(catalog.tools) if catalog else None)

@@ -9,31 +9,31 @@ from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.types import digest
 from mcpproxy.web.rendering import counted
 from mcpproxy.web.servers_screen import describe
-from mcpproxy.web.visit import Done, Routes, Shown, Visit
+from mcpproxy.web.visit import Done, Routes, ScreenVisit, Shown
 
 SHOWN_ENTRIES = 20
 
 
-def show(visit: Visit) -> Shown:
+def show(visit: ScreenVisit) -> Shown:
     return Shown("registry.html", copy=local_copy.cached(visit.board.paths))
 
 
-def show_entry(visit: Visit) -> Shown:
+def show_entry(visit: ScreenVisit) -> Shown:
     plan = _plan(visit)
     return Shown("registry_entry.html", plan=plan, seen=digest(plan.runs))
 
 
-def fetch(visit: Visit) -> Done:
+def fetch(visit: ScreenVisit) -> Done:
     return Done(f"Fetched {counted(len(local_copy.refresh(visit.board.paths).entries), 'server')}.")
 
 
-def search(visit: Visit) -> Done:
+def search(visit: ScreenVisit) -> Done:
     paths, copy = visit.board.paths, local_copy.cached(visit.board.paths)
     entries = finding.search(paths, copy.entries.values() if copy else [], visit["words"], SHOWN_ENTRIES)
     return Done(panel=Shown("registry_hits.html", entries=entries))
 
 
-def add(visit: Visit) -> Done:
+def add(visit: ScreenVisit) -> Done:
     plan, name = _plan(visit), visit["name"].strip()
     if digest(plan.runs) != visit["seen"]:
         raise EditedElsewhere("That entry")
@@ -43,7 +43,7 @@ def add(visit: Visit) -> Done:
     return Done(describe(added), go=visit.board.renderer.link("servers"))
 
 
-def _plan(visit: Visit) -> adding.RegistryPlan:
+def _plan(visit: ScreenVisit) -> adding.RegistryPlan:
     """Only from the list on disk, since a plan for any other entry would ask the registry."""
     copy = local_copy.cached(visit.board.paths)
     if copy is None or visit["id"] not in copy.entries:

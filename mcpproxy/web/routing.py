@@ -31,7 +31,7 @@ from mcpproxy.web import (
 )
 from mcpproxy.web.dashboard import Dashboard
 from mcpproxy.web.rendering import spelt_out
-from mcpproxy.web.visit import Done, Shown, Visit
+from mcpproxy.web.visit import Done, ScreenVisit, Shown
 
 SCREENS = (
     now_screen,
@@ -73,20 +73,20 @@ def build_app(board: Dashboard) -> Starlette:
     return Starlette(routes=routes, exception_handlers={404: not_found, 500: failed})
 
 
-async def _page(board: Dashboard, show: Callable[[Visit], Shown], request: Request) -> Response:
+async def _page(board: Dashboard, show: Callable[[ScreenVisit], Shown], request: Request) -> Response:
     def reply() -> Response:
         # Taken first, so that a change made while the screen is drawn leads to another drawing.
         pulse = board.pulse()
         try:
-            return _whole(board, request, show(Visit(board, _fields(request.scope["query_string"]))), pulse)
+            return _whole(board, request, show(ScreenVisit(board, _fields(request.scope["query_string"]))), pulse)
         except (ProxyError, OSError) as error:
             return _whole(board, request, Shown("problem.html", message=str(error)), pulse, 409)
 
     return await anyio.to_thread.run_sync(reply, abandon_on_cancel=True)
 
 
-async def _action(board: Dashboard, act: Callable[[Visit], Done], request: Request) -> Response:
-    visit = Visit(board, _fields(await request.body()) | _fields(request.scope["query_string"]))
+async def _action(board: Dashboard, act: Callable[[ScreenVisit], Done], request: Request) -> Response:
+    visit = ScreenVisit(board, _fields(await request.body()) | _fields(request.scope["query_string"]))
 
     def reply() -> Response:
         try:

@@ -13,7 +13,7 @@ from mcpproxy.stores.config.load import server_from
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.stores.secrets import Secrets, check_name
 from mcpproxy.web.rendering import counted
-from mcpproxy.web.visit import Done, Routes, Shown, Visit
+from mcpproxy.web.visit import Done, Routes, ScreenVisit, Shown
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ListedServer:
     catalog: Catalog | None
 
 
-def show(visit: Visit) -> Shown:
+def show(visit: ScreenVisit) -> Shown:
     stored, rows = visit.board.stored, []
     for name, server in stored.config().servers.items():
         texts = server_edit.as_texts(server)
@@ -35,23 +35,23 @@ def show(visit: Visit) -> Shown:
     return Shown("servers.html", rows=rows)
 
 
-def show_add(visit: Visit) -> Shown:
+def show_add(visit: ScreenVisit) -> Shown:
     way = visit["way"] if visit["way"] in ("url", "snippet") else "command"
     return Shown("server_add.html", way=way, config=visit.board.stored.config())
 
 
-def show_edit(visit: Visit) -> Shown:
+def show_edit(visit: ScreenVisit) -> Shown:
     server = visit.board.stored.config().server(visit["name"])
     texts, revision = server_edit.as_texts(server), server_edit.revision(server)
     return Shown("server_edit.html", server=server, texts=texts, revision=revision)
 
 
-def show_secrets(visit: Visit) -> Shown:
+def show_secrets(visit: ScreenVisit) -> Shown:
     users = secret_uses.users_by_secret(visit.board.stored.config())
     return Shown("secrets.html", secrets=secret_uses.list_secrets(visit.board.paths, users))
 
 
-def add(visit: Visit) -> Done:
+def add(visit: ScreenVisit) -> Done:
     board, profiles, key = visit.board, visit.lines("profile"), visit["secret_key"].strip()
     if visit["secret_value"] and not key:
         raise ConfigError("Give the secret a name: that of the variable or header which the server reads.")
@@ -80,40 +80,40 @@ def describe(added: servers.Added) -> str:
     return " ".join([f"Added {added.name}{tools}.", *stored, *added.notes])
 
 
-def save(visit: Visit) -> Done:
+def save(visit: ScreenVisit) -> Done:
     notes = server_edit.save(visit.board.paths, visit["name"], visit["seen"], visit.fields)
     return Done(" ".join([f"Saved {visit['name']}.", *notes]), go=visit.board.renderer.link("servers"))
 
 
-def remove(visit: Visit) -> Done:
+def remove(visit: ScreenVisit) -> Done:
     name = visit["name"]
     if server_edit.revision(visit.board.stored.config().server(name)) != visit["seen"]:
         raise server_edit.EditedElsewhere(f"The server {name}")
     return Done(" ".join([f"Removed {name}.", *servers.remove(visit.board.paths, name)]))
 
 
-def enable(visit: Visit) -> Done:
+def enable(visit: ScreenVisit) -> Done:
     servers.set_enabled(visit.board.paths, visit["name"], bool(visit["on"]))
     return Done(f"{visit['name']} is {'enabled' if visit['on'] else 'disabled'}.")
 
 
-def hold(visit: Visit) -> Done:
+def hold(visit: ScreenVisit) -> Done:
     changes.set_hold(visit.board.paths, visit["name"], bool(visit["on"]))
     return Done(go=visit.board.renderer.link("servers/edit", name=visit["name"]))
 
 
-def set_secret(visit: Visit) -> Done:
+def set_secret(visit: ScreenVisit) -> Done:
     name = visit["name"].strip()
     Secrets(visit.board.paths).set(name, visit["value"].strip())
     return Done(f"Stored {name}. A server that is running reads it at its next start.")
 
 
-def delete_secret(visit: Visit) -> Done:
+def delete_secret(visit: ScreenVisit) -> Done:
     Secrets(visit.board.paths).delete(visit["name"])
     return Done(f"Deleted {visit['name']}.")
 
 
-def _tables(visit: Visit, secret_keys: list[str], warnings: list[str]) -> dict[str, Json]:
+def _tables(visit: ScreenVisit, secret_keys: list[str], warnings: list[str]) -> dict[str, Json]:
     folder = visit.board.here / Path(visit["cwd"].strip()).expanduser()
     if not folder.is_dir():
         raise ConfigError(f"There is no folder {folder}.")

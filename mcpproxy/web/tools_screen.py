@@ -12,7 +12,7 @@ from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.types import Tool, digest
 from mcpproxy.policy.rules import Rules, Verdict
 from mcpproxy.web.rendering import counted
-from mcpproxy.web.visit import Done, Paged, Routes, Shown, Visit
+from mcpproxy.web.visit import Done, Paged, Routes, ScreenVisit, Shown
 
 PAGE_TOOLS = 50
 PAGE_CHANGES = 20
@@ -40,7 +40,7 @@ class ToolRow:
         return tool_switch.verdict_revision(self.verdict)
 
 
-def show(visit: Visit) -> Shown:
+def show(visit: ScreenVisit) -> Shown:
     stored, query = visit.board.stored, {key: visit[key] for key in ("q", "app", "profile", "state")}
     config, known = stored.config(), stored.tools()
     rules = Rules(config, query["profile"] or None)
@@ -69,13 +69,13 @@ def show(visit: Visit) -> Shown:
     )
 
 
-def show_tool(visit: Visit) -> Shown:
+def show_tool(visit: ScreenVisit) -> Shown:
     config, tool = visit.board.stored.config(), visit.board.stored.tool(visit["name"])
     rows = [ToolRow(tool, name, Rules(config, name or None).decide(tool)) for name in ("", *config.profiles)]
     return Shown("tool.html", tool=tool, rows=rows)
 
 
-def show_rules(visit: Visit) -> Shown:
+def show_rules(visit: ScreenVisit) -> Shown:
     config = visit.board.stored.config()
     owners = rule_edits.owners(config)
     rules = [(owner, kind, pattern) for owner in owners for kind, pattern in rule_edits.written(config, owner)]
@@ -88,13 +88,13 @@ def show_rules(visit: Visit) -> Shown:
     )
 
 
-def show_changes(visit: Visit) -> Shown:
+def show_changes(visit: ScreenVisit) -> Shown:
     found = visit.board.stored.changes()
     paged = Paged(found, visit["page"], PAGE_CHANGES)
     return Shown("changes.html", paged=paged, changed=len(found), revision=_change_revision)
 
 
-def switch(visit: Visit) -> Done:
+def switch(visit: ScreenVisit) -> Done:
     tool, profile = visit.board.stored.tool(visit["name"]), visit["profile"] or None
     tool_switch.switch(visit.board.paths, tool, profile, visit["state"], visit["seen"])
     now = {"off": "is off", "ask": "asks first", "allowed": "is allowed"}[visit["state"]]
@@ -104,7 +104,7 @@ def switch(visit: Visit) -> Done:
     )
 
 
-def add_rule(visit: Visit) -> Done:
+def add_rule(visit: ScreenVisit) -> Done:
     if not (pattern := visit["pattern"].strip()):
         raise ConfigError("Give a pattern, such as delete_* or @writes.")
     edit = rule_edits.add_patterns(visit.board.paths, _owner(visit), _kind(visit), [pattern])
@@ -112,7 +112,7 @@ def add_rule(visit: Visit) -> Done:
     return Done(f"{matches} {edit.note}{_unreached(edit.unreached)}".strip())
 
 
-def remove_rule(visit: Visit) -> Done:
+def remove_rule(visit: ScreenVisit) -> Done:
     owner, kind = _owner(visit), _kind(visit)
     if not visit["pattern"] and getattr(owner.table(visit.board.stored.config()), kind, None):
         raise EditedElsewhere("That list")
@@ -121,7 +121,7 @@ def remove_rule(visit: Visit) -> Done:
     return Done(f"Removed the rule.{emptied}{_unreached(edit.unreached)}")
 
 
-def accept(visit: Visit) -> Done:
+def accept(visit: ScreenVisit) -> Done:
     paths, app = visit.board.paths, visit["app"]
     shown = [listed for listed in changes.choose(paths, app, ()) if _change_revision(listed) == visit["seen"]]
     if not shown:
@@ -148,14 +148,14 @@ def _change_revision(listed: changes.ListedChange) -> str:
     return digest([listed.app, listed.change.tool.definition])
 
 
-def _owner(visit: Visit) -> RuleOwner:
+def _owner(visit: ScreenVisit) -> RuleOwner:
     for owner in rule_edits.owners(visit.board.stored.config()):
         if f"{owner.scope}:{owner.name}" == visit["owner"]:
             return owner
     raise EditedElsewhere("The list of servers and profiles")
 
 
-def _kind(visit: Visit) -> str:
+def _kind(visit: ScreenVisit) -> str:
     if visit["kind"] not in rule_edits.KINDS:
         raise ConfigError(f"The kinds of rule are: {', '.join(rule_edits.KINDS)}.")
     return visit["kind"]

@@ -14,7 +14,7 @@ from mcpproxy.protocol.client import Caller
 from mcpproxy.runtime import Connection
 from mcpproxy.web.rendering import pretty
 from mcpproxy.web.schema_form import form_fields, read_inputs
-from mcpproxy.web.visit import Done, Routes, Shown, Visit
+from mcpproxy.web.visit import Done, Routes, ScreenVisit, Shown
 
 MAX_SHOWN_CHARACTERS = 200_000
 # Other image types, such as SVG, can hold more than a picture.
@@ -29,7 +29,7 @@ class ShownBlock:
     image: str = ""
 
 
-def show(visit: Visit) -> Shown:
+def show(visit: ScreenVisit) -> Shown:
     stored = visit.board.stored
     tool = visit.board.stored.tool(visit["tool"]) if visit["tool"] else None
     return Shown(
@@ -40,7 +40,7 @@ def show(visit: Visit) -> Shown:
     )
 
 
-def search(visit: Visit) -> Done:
+def search(visit: ScreenVisit) -> Done:
     """An action, since a search is logged and may start a server to list its tools."""
     arguments = {"tasks": [visit["task"]]}
     reply = visit.board.connections.run(_profile(visit), lambda own: own.selector.select(arguments, explain=True))
@@ -48,11 +48,11 @@ def search(visit: Visit) -> Done:
     return Done(panel=Shown("try_hits.html", reply=reply, result=result, profile=visit["profile"]))
 
 
-def choose(visit: Visit) -> Done:
+def choose(visit: ScreenVisit) -> Done:
     return Done(panel=Shown("try_form.html", form=_form(visit, visit.board.stored.tool(visit["tool"]))))
 
 
-def call(visit: Visit) -> Done:
+def call(visit: ScreenVisit) -> Done:
     tool = visit.board.stored.tool(visit["tool"])
     arguments = {"name": tool.full_name, "inputs": read_inputs(tool.input_schema, visit.fields)}
     if visit["query_id"]:
@@ -79,11 +79,11 @@ def call(visit: Visit) -> Done:
     return Done(panel=shown)
 
 
-def _profile(visit: Visit) -> str | None:
+def _profile(visit: ScreenVisit) -> str | None:
     return visit.board.stored.config().profile(visit["profile"]).name if visit["profile"] else None
 
 
-def _form(visit: Visit, tool: Tool) -> Json:
+def _form(visit: ScreenVisit, tool: Tool) -> Json:
     fields = form_fields(tool.input_schema)
     return {"tool": tool, "fields": fields, "profile": visit["profile"], "query_id": visit["query_id"]}
 

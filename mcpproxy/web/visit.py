@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Visit:
+class ScreenVisit:
     """One request: the dashboard, and the fields of its address and its form."""
 
     board: Dashboard
@@ -48,8 +48,8 @@ class Done:
 class Routes:
     """A screen's pages, which only read, and its actions, which are reached only by POST."""
 
-    pages: Mapping[str, Callable[[Visit], Shown]]
-    actions: Mapping[str, Callable[[Visit], Done]] = field(default_factory=dict)
+    pages: Mapping[str, Callable[[ScreenVisit], Shown]]
+    actions: Mapping[str, Callable[[ScreenVisit], Done]] = field(default_factory=dict)
 
 
 class Paged(Generic[T]):

@@ -182,7 +182,7 @@ def test_a_tried_search_and_call_obey_the_rules_and_show_in_the_activity(home, u
     ui.fill("Task", f"send a letter {MARKUP}")
     tab.keyboard.press("Enter")
     ui.press("Call… mail__send")
-    assert "send_later" not in tab.inner_text("#hits") and tab.locator("#hits li .tag").count() > 0
+    assert "send_later" not in tab.inner_text("#hits") and tab.locator("#hits .scores b").count() > 0
     tab.fill("[name=input-0]", MARKUP)
     tab.fill("[name=input-1]", "three")
     tab.select_option("[name=input-2]", index=1)

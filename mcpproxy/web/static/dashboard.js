@@ -19,7 +19,8 @@ function morph(old, fresh) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
     else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
   }
-  const kind = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
+  // A form is never reused for another action, so a focused button keeps its meaning.
+  const kind = (node) => [node.nodeName, node.getAttribute?.("id"), node.getAttribute?.("action")?.split("?")[0]].join();
   const spare = [...old.childNodes];
   const pairs = [...fresh.childNodes].map((child) => {
     const at = spare.findIndex((other) => kind(other) === kind(child));
