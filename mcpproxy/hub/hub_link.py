@@ -56,6 +56,16 @@ class HubLink:
                 self._supervisor.start(self._channel.run, Answerer())
             return self._channel
 
+    def open_soon(self) -> None:
+        """Begin to find or start the hub. A failure is told to whoever then asks for the channel."""
+
+        async def try_to_open() -> None:
+            with suppress(HubUnavailable):
+                await self.channel()
+
+        if not self._channel or self._channel.closed:
+            self._supervisor.start(try_to_open)
+
     async def new_pipe(self) -> Pipe:
         """Another connection, for one shared server. Raises HubUnavailable."""
         await self.channel()

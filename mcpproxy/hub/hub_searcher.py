@@ -31,6 +31,11 @@ class HubSearcher:
         self._local: Searcher | None = None
         self._known: tuple[Searchable | None, str] = None, ""
 
+    def expect_search(self) -> None:
+        """Let the hub start while this window reads its catalogs."""
+        if self._starts_hub and self._enabled():
+            self._link.open_soon()
+
     async def search(self, searchable: Searchable, request: SearchRequest) -> SearchAnswer:
         # A search changes nothing, so one that was lost with its hub goes to the next hub.
         for _ in range(2 if self._enabled() else 0):

@@ -12,75 +12,43 @@ import anyio.to_thread
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.supervisor import Supervisor
 from mcpproxy.core.types import Json
-from mcpproxy.search.messages import Searchable, SearchAnswer, SearchRequest
+from mcpproxy.search.messages import Searchable, SearchRequest
 from mcpproxy.search.searcher import Searcher, SharedModels
 
-# A searcher takes one search at a time. Waiting this long for it is cheaper than indexing the tools once more.
-PATIENCE_SECONDS = 0.3
-# How long a second index of the same tools is kept after its last search.
-SPARE_SECONDS = 5.0
+# Each window runs one search at a time, so this is how many windows can search the same tools side by side.
+AT_ONCE = 64
 
 
+@dataclasses.dataclass(eq=False)
 class Shelf:
-    """The searchers of one exact set of tools. There is one, except while searches overlap."""
+    """The index of one exact set of tools, and how many windows use it."""
 
-    def __init__(self, desk: SearchDesk, key: str, models: SharedModels, searchable: Searchable) -> None:
-        self._desk, self.key, self.models, self.searchable = desk, key, models, searchable
-        self.users = 0
-        self._idle = [models.searcher()]
-        self._free = anyio.Semaphore(1)
-        self._last_used = 0.0
-
-    async def search(self, request: SearchRequest) -> SearchAnswer:
-        searcher = await self._take()
-        try:
-            # A search that its window has cancelled still occupies its searcher.
-            with anyio.CancelScope(shield=True):
-                answer = await searcher.search(self.searchable, request)
-        finally:
-            self._idle.append(searcher)
-            self._free.release()
-            self._last_used = anyio.current_time()
-            if len(self._idle) > 1:
-                self._desk.supervisor.later(SPARE_SECONDS, self._drop_spares)
-        return answer
-
-    def close(self) -> None:
-        for searcher in self._idle:
-            self._desk.discard(searcher)
-
-    async def _take(self) -> Searcher:
-        with anyio.move_on_after(PATIENCE_SECONDS):
-            await self._free.acquire()
-            return self._idle.pop()
-        return self.models.searcher()
-
-    def _drop_spares(self) -> None:
-        if self.users and anyio.current_time() - self._last_used >= SPARE_SECONDS - 0.1:
-            while self._free.value > 1:
-                self._free.acquire_nowait()
-                self._desk.discard(self._idle.pop(0))
+    key: str
+    searchable: Searchable
+    models: SharedModels
+    searcher: Searcher
+    users: int = 0
 
 
 class SearchDesk:
     """The models, loaded once for each place that windows keep them in, and the shelves that are in use."""
 
     def __init__(self, supervisor: Supervisor) -> None:
-        self.supervisor = supervisor
+        self._supervisor = supervisor
         self.shelves: dict[str, Shelf] = {}
         self._models: dict[Paths, SharedModels] = {}
 
     def models(self, places: list[str]) -> SharedModels:
         paths = Paths(*map(Path, places))
         if paths not in self._models:
-            self._models[paths] = SharedModels(paths, self.supervisor)
+            self._models[paths] = SharedModels(paths, self._supervisor)
             # They load while the window sends its tools and those are indexed.
-            self.supervisor.start(partial(anyio.to_thread.run_sync, self._models[paths].warm, abandon_on_cancel=True))
+            self._supervisor.start(partial(anyio.to_thread.run_sync, self._models[paths].warm, abandon_on_cancel=True))
         return self._models[paths]
 
     def discard(self, searcher: Searcher) -> None:
         """Closing waits for the indexing thread, so it happens off the event loop."""
-        self.supervisor.start(anyio.to_thread.run_sync, searcher.close)
+        self._supervisor.start(anyio.to_thread.run_sync, searcher.close)
 
 
 class Seat:
@@ -96,7 +64,10 @@ class Seat:
         async with self._turn:
             if not (shelf := self._move_to(params)):
                 return {}
-            return dataclasses.asdict(await shelf.search(SearchRequest.from_json(params["request"])))
+            # The shelf must not change under a search, even one that its window has cancelled.
+            with anyio.CancelScope(shield=True):
+                answer = await shelf.searcher.search(shelf.searchable, SearchRequest.from_json(params["request"]))
+        return dataclasses.asdict(answer)
 
     def release_after(self, seconds: float) -> None:
         if self._shelf:
@@ -108,7 +79,7 @@ class Seat:
             shelf.users -= 1
             if not shelf.users:
                 del self._desk.shelves[shelf.key]
-                shelf.close()
+                self._desk.discard(shelf.searcher)
 
     def _move_to(self, params: Json) -> Shelf | None:
         key, shelves, old = params["key"], self._desk.shelves, self._shelf
@@ -122,7 +93,7 @@ class Seat:
                 del shelves[old.key]
                 old.key, old.searchable, shelves[key] = key, searchable, old
             else:
-                shelves[key] = Shelf(self._desk, key, models, searchable)
+                shelves[key] = Shelf(key, searchable, models, models.searcher(AT_ONCE))
         if shelves[key] is not old:
             self.leave()
             self._shelf = shelves[key]
