@@ -159,12 +159,10 @@ class Relay:
         return [call for call in self._calls.values() if not call.is_held]
 
     def _for_client(self, method: str, params: Json) -> Json:
-        """A question as the client's era has it. Only the legacy one gives a URL elicitation an id."""
+        """A question as the client's era has it. Only the legacy one demands an id of a URL elicitation."""
         params = wire.without_meta(params, wire.RELATED_TASK)
-        if method == "elicitation/create" and params.get("mode") == "url":
-            number = params.pop("elicitationId", None)
-            if not self._client.modern:
-                params["elicitationId"] = number or os.urandom(8).hex()
+        if method == "elicitation/create" and params.get("mode") == "url" and not self._client.modern:
+            params.setdefault("elicitationId", os.urandom(8).hex())
         return params
 
     async def offer_roots(self, announce: Callable[[], Awaitable[None]]) -> None:
