@@ -4,12 +4,13 @@
 
 The graphs are written node by node, from onnxruntime's fused operators, so nothing is optimised at load time.
 Each takes one unpadded sequence: a text's result cannot depend on its neighbours, and no time goes on padding.
-Only the first token's state is used, so the last layer computes nothing else.
+Where only the first token's state is used, the last layer computes nothing else.
 """
 
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from onnx import TensorProto, helper, numpy_helper
 RECIPE = Path(__file__).parent / "recipe"
 WIDTH, HEADS, INNER = 384, 12, 1536
 MAX_TOKENS = 256
+# How far a token sees in ModernBERT's near layers.
+REACH = 64
 # Windows maps files in steps of 64 KB, and onnxruntime maps a tensor only where it starts on such a step.
 MAP_STEP = 65536
 MS = "com.microsoft"
@@ -82,6 +85,11 @@ class Graph:
         y = self.op("Mul", self.linear(self.op("Div", x, peak), [module], inputs, outputs, bias=False), peak)
         return str(self.op("Add", y, self.floats([f"{module}.bias"], [outputs])) if bias else y)
 
+    def dense(self, x: str, module: str, outputs: int) -> str:
+        """A small layer that stays in floats."""
+        weight, bias = self.floats([f"{module}.weight"], [outputs, WIDTH]), self.floats([f"{module}.bias"], [outputs])
+        return str(self.op("Gemm", x, weight, bias, transB=1))
+
     def first(self, x: str, axis: int = 1) -> str:
         return str(self.op("Slice", x, self.constant([0]), self.constant([1]), self.constant([axis])))
 
@@ -107,8 +115,10 @@ def positions(g: Graph) -> str:
     return str(g.op("Range", g.constant(0), length, g.constant(1)))
 
 
-def modernbert(layers: int = 12, vocabulary: int = 50368, reach: int = 64) -> None:
-    g = Graph("modernbert")
+def modernbert(
+    g: Graph, vocabulary: int, thetas: tuple[float, float], activate: Callable[[str], str], layers: int = 12
+) -> str:
+    """The first token's state, at unit length. `thetas` turn the positions in the wide layers and in the near ones."""
 
     def scale(module: str) -> str:
         return g.floats([f"{module}.weight"], [WIDTH])
@@ -124,9 +134,9 @@ def modernbert(layers: int = 12, vocabulary: int = 50368, reach: int = 64) -> No
 
     place = positions(g)
     distance = g.op("Abs", g.op("Sub", g.op("Reshape", place, g.constant([1, 1, -1, 1])), place))
-    too_far = g.op("Cast", g.op("Greater", distance, g.constant(reach)), to=TensorProto.FLOAT)
+    too_far = g.op("Cast", g.op("Greater", distance, g.constant(REACH)), to=TensorProto.FLOAT)
     window = g.op("Mul", too_far, g.constant(-1e4, np.float32))
-    wide, near = rotation(80000.0), rotation(10000.0)
+    wide, near = map(rotation, thetas)
 
     x = g.lookup("embeddings.tok_embeddings.weight", vocabulary, "ids")
     x = normed = g.op("LayerNormalization", x, scale("embeddings.norm"), epsilon=1e-5)
@@ -142,30 +152,30 @@ def modernbert(layers: int = 12, vocabulary: int = 50368, reach: int = 64) -> No
         x, normed = add_and_norm(x, change, f"{layer}.mlp_norm")
         both = g.linear(normed, [f"{layer}.mlp.Wi"], WIDTH, 2 * INNER, bias=False)
         value, gate = g.op("Split", both, outputs=2, axis=-1, num_outputs=2)
-        gated = g.op("Mul", g.op("Gelu", value, domain=MS), gate)
+        gated = g.op("Mul", activate(value), gate)
         change = g.row_scaled_linear(gated, f"{layer}.mlp.Wo", INNER, WIDTH, bias=False)
         x, normed = add_and_norm(x, change, "final_norm" if last else f"layers.{n + 1}.attn_norm")
-    g.save(["ids"], g.op("LpNormalization", normed))
+    return str(g.op("LpNormalization", normed))
 
 
-def bert(layers: int = 6, vocabulary: int = 30522) -> None:
-    g = Graph("bert")
+def bert(g: Graph, prefix: str, sides: str, *, first_only: bool, layers: int = 6, vocabulary: int = 30522) -> str:
+    """The last layer's states. `prefix` starts the name of each weight."""
 
     def add_and_norm(x: str, change: str, module: str) -> str:
         weights = [g.floats([f"{module}.LayerNorm.{part}"], [WIDTH]) for part in ("weight", "bias")]
         return str(g.op("LayerNormalization", g.op("Add", x, change), *weights, epsilon=1e-12))
 
-    x = g.lookup("bert.embeddings.word_embeddings.weight", vocabulary, "ids")
-    place = g.op("Gather", g.floats(["bert.embeddings.position_embeddings.weight"], [512, WIDTH]), positions(g))
-    side = g.op("Gather", g.floats(["bert.embeddings.token_type_embeddings.weight"], [2, WIDTH]), "sides")
-    x = add_and_norm(x, g.op("Add", side, place), "bert.embeddings")
+    x = g.lookup(f"{prefix}embeddings.word_embeddings.weight", vocabulary, "ids")
+    place = g.op("Gather", g.floats([f"{prefix}embeddings.position_embeddings.weight"], [512, WIDTH]), positions(g))
+    side = g.op("Gather", g.floats([f"{prefix}embeddings.token_type_embeddings.weight"], [2, WIDTH]), sides)
+    x = add_and_norm(x, g.op("Add", side, place), f"{prefix}embeddings")
     for n in range(layers):
-        layer = f"bert.encoder.layer.{n}"
+        layer = f"{prefix}encoder.layer.{n}"
         projections = [f"{layer}.attention.self.{part}" for part in ("query", "key", "value")]
         q, k, v = g.op(
             "Split", g.linear(x, projections, WIDTH, 3 * WIDTH, bias=True), outputs=3, axis=-1, num_outputs=3
         )
-        if n == layers - 1:
+        if first_only and n == layers - 1:
             q, x = g.first(q), g.first(x)
         mixed = g.op("MultiHeadAttention", q, k, v, domain=MS, num_heads=HEADS)
         change = g.linear(mixed, [f"{layer}.attention.output.dense"], WIDTH, WIDTH, bias=True)
@@ -173,15 +183,37 @@ def bert(layers: int = 6, vocabulary: int = 30522) -> None:
         inner = g.op("Gelu", g.linear(x, [f"{layer}.intermediate.dense"], WIDTH, INNER, bias=True), domain=MS)
         change = g.row_scaled_linear(inner, f"{layer}.output.dense", INNER, WIDTH, bias=True)
         x = add_and_norm(x, change, f"{layer}.output")
+    return x
 
-    def dense(x: str, module: str, outputs: int) -> str:
-        weight, bias = g.floats([f"{module}.weight"], [outputs, WIDTH]), g.floats([f"{module}.bias"], [outputs])
-        return str(g.op("Gemm", x, weight, bias, transB=1))
 
-    pooled = g.op("Tanh", dense(g.op("Flatten", x), "bert.pooler.dense", WIDTH))
-    g.save(["ids", "sides"], dense(pooled, "classifier", 1))
+def embedder() -> None:
+    g = Graph("modernbert")
+    g.save(["ids"], modernbert(g, 50368, (80000.0, 10000.0), lambda x: g.op("Gelu", x, domain=MS)))
+
+
+def reranker() -> None:
+    g = Graph("bert")
+    first = bert(g, "bert.", "sides", first_only=True)
+    pooled = g.op("Tanh", g.dense(g.op("Flatten", first), "bert.pooler.dense", WIDTH))
+    g.save(["ids", "sides"], g.dense(pooled, "classifier", 1))
+
+
+def second_embedder() -> None:
+    g = Graph("bert-mean")
+    states = bert(g, "", g.constant(0), first_only=False)
+    g.save(["ids"], g.op("LpNormalization", g.op("ReduceMean", states, g.constant([1]))))
+
+
+def multilingual() -> None:
+    """Its last layer guesses the vectors that the two English embedders would give for the text's translation."""
+    g = Graph("modernbert-multilingual")
+    # QuickGelu with an alpha of 1 is SiLU.
+    vector = modernbert(g, 180000, (150000.0, 160000.0), lambda x: g.op("QuickGelu", x, domain=MS, alpha=1.0))
+    g.save(["ids"], g.dense(g.op("Flatten", vector), "projection", 2 * WIDTH))
 
 
 if __name__ == "__main__":
-    modernbert()
-    bert()
+    embedder()
+    reranker()
+    second_embedder()
+    multilingual()

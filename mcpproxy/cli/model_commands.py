@@ -50,7 +50,8 @@ def status(as_json: bool) -> None:
         for name, model in recipe.current().models.items()
     ]
     if as_json:
-        output.print_json({"ready": found.ready, "detail": found.detail, "path": str(found.folder), "models": listed})
+        state = {"ready": found.ready, "complete": found.complete, "detail": found.detail, "path": str(found.folder)}
+        output.print_json({**state, "models": listed})
         return
     output.echo(found.detail)
     rows = [(m["name"], m["repository"], m["licence"], "yes" if m["tuned"] else "no") for m in listed]

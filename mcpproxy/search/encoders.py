@@ -6,6 +6,8 @@ A run uses only the calling thread and releases the GIL; callers get parallelism
 from __future__ import annotations
 
 import ctypes
+import json
+import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -19,8 +21,10 @@ from numpy.typing import NDArray
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.types import Tool
 from mcpproxy.search import text
-from mcpproxy.search.models import install
+from mcpproxy.search.models import install, recipe
 from mcpproxy.search.onnx_runtime import load_onnxruntime
+
+log = logging.getLogger(__name__)
 
 Floats = NDArray[np.float32]
 T = TypeVar("T")
@@ -30,19 +34,28 @@ TASK_TOKENS = 128
 TOOL_TOKENS = 128
 PAIR_TASK_TOKENS = 48
 PAIR_TOOL_TOKENS = 56
+KNOWN_ANSWERS = "known_answers.json"
+# Of the known answer's length. Rounding moves an answer by about 0.05, and an unrelated text's is 0.6 away or more.
+TOLERANCE = 0.25
 
 
 class ModelsUnavailable(ProxyError):
     """The models are missing or cannot be loaded; the message says how to get them."""
 
 
+class WrongAnswers(ModelsUnavailable):
+    """A model loads, but fails its check."""
+
+
 class Tokenizer:
-    """Turns text into a model's token ids."""
+    """Turns a text into a model's token ids."""
 
     def __init__(self, folder: Path) -> None:
         import tokenizers
 
-        self._compiled = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        published = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        published.padding = published.truncation = None
+        self._compiled = published.compile()
         self.start, self.end = self._compiled.encode("").ids
 
     def __call__(self, words: str, limit: int) -> list[int]:
@@ -54,10 +67,13 @@ class Tokenizer:
 
 
 class Network:
-    """One ONNX graph, ready to run."""
+    """One model's graph and weights: token ids in, numbers out."""
 
-    def __init__(self, folder: Path, *, shared: bool) -> None:
-        """`shared` weights are read from the mapped file, which all proxies share; others are copied and faster."""
+    def __init__(self, folder: Path, *, shared: bool, plain: bool = False) -> None:
+        """`shared` weights are read from the mapped file, which all proxies share; others are copied and faster.
+
+        `plain` does without Arm's KleidiAI kernels.
+        """
         onnxruntime = load_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -65,6 +81,7 @@ class Network:
         options.enable_mem_pattern = False
         options.log_severity_level = 4
         options.add_session_config_entry("session.disable_prepacking", str(int(shared)))
+        options.add_session_config_entry("mlas.disable_kleidiai", str(int(plain)))
         self._session = onnxruntime.InferenceSession(
             str(folder / "model.onnx"), options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
@@ -74,25 +91,37 @@ class Network:
         return cast(Floats, self._session.run(None, feed)[0].ravel())
 
 
+def checked_network(folder: Path, *, shared: bool) -> Network:
+    """The model in the first form that gives its known answer here. Some processors' kernels give noise, silently."""
+    known = json.loads((recipe.current().folder / KNOWN_ANSWERS).read_bytes())[folder.name]
+    for form in ((shared, False), (not shared, False), (shared, True), (not shared, True)):
+        network = Network(folder, shared=form[0], plain=form[1])
+        answer = network(**known["inputs"])[: len(known["output"])]
+        if np.linalg.norm(answer - known["output"]) <= TOLERANCE * np.linalg.norm(known["output"]):
+            return network
+        log.warning("The %s model gave a wrong answer with shared=%s and plain=%s", folder.name, *form)
+    raise WrongAnswers(
+        f"The {folder.name.replace('_', ' ')} model gives wrong answers on this machine, so it is not used. "
+        "Run: mcpproxy models pull. If that doesn't help, onnxruntime has a fault on this processor."
+    )
+
+
 class Embedder:
-    """Turns a task or a tool into a vector."""
+    """Turns a text into a vector that lies near those of texts with a like meaning."""
 
     def __init__(self, network: Network, tokenizer: Tokenizer) -> None:
-        self._network, self._tokenizer = network, tokenizer
+        self._network, self.tokenizer = network, tokenizer
 
     def tokens(self, words: str, limit: int) -> list[int]:
-        return [self._tokenizer.start, *self._tokenizer(words, limit), self._tokenizer.end]
+        return [self.tokenizer.start, *self.tokenizer(words, limit), self.tokenizer.end]
 
     def embed(self, words: str, limit: int = TASK_TOKENS) -> Floats:
-        """A vector of unit length."""
+        """The English models' vectors are of unit length."""
         return self._network(ids=self.tokens(words, limit))
-
-    def embed_tool(self, tool: Tool) -> Floats:
-        return self.embed(text.passage(tool), TOOL_TOKENS)
 
 
 class Reranker:
-    """Scores a task and a tool together."""
+    """Reads a task and a tool together."""
 
     def __init__(self, network: Network, tokenizer: Tokenizer) -> None:
         self._network, self.tokenizer = network, tokenizer
@@ -115,46 +144,57 @@ class Models:
         self._lock = threading.RLock()
         self._loaded: dict[str, Any] = {}
 
-    def embedder(self) -> Embedder:
-        return self._get("embedder", lambda f: Embedder(Network(f / "embedder", shared=True), self._bpe()))
+    def complete(self) -> bool:
+        """Whether the extra models are installed. Loads nothing."""
+        return install.status(self._models_dir).complete
 
-    def bulk_embedder(self) -> Embedder:
-        """The same vectors a little sooner, for 30 MB more until it is released."""
-        return self._get("bulk", lambda f: Embedder(Network(f / "embedder", shared=False), self._bpe()))
+    def embedder(self, name: str = "embedder", *, bulk: bool = False) -> Embedder:
+        """`name` is one of the recipe's. `bulk` gives the same vectors a little sooner, from a private copy."""
+
+        def load(folder: Path) -> Embedder:
+            network = checked_network(folder, shared=not bulk)
+            return Embedder(network, self._get(f"{name} tokenizer", name, Tokenizer))
+
+        return self._get(f"bulk {name}" if bulk else name, name, load)
 
     def reranker(self) -> Reranker:
-        return self._get(
-            "reranker", lambda f: Reranker(Network(f / "reranker", shared=True), Tokenizer(f / "reranker"))
-        )
+        return self._get("reranker", "reranker", lambda f: Reranker(checked_network(f, shared=True), Tokenizer(f)))
 
-    def release(self, *names: str) -> None:
-        """Drop the named models, or all of them."""
+    def release(self, *prefixes: str) -> None:
+        """Drop the models whose names start so, such as "bulk", or all of them."""
         with self._lock:
-            dropped = sum(self._loaded.pop(name, None) is not None for name in names or list(self._loaded))
+            dropped = [name for name in self._loaded if name.startswith(prefixes or "")]
+            for name in dropped:
+                del self._loaded[name]
         if dropped:
             return_memory()
 
-    def _bpe(self) -> Tokenizer:
-        return self._get("bpe", lambda folder: Tokenizer(folder / "embedder"))
+    def _get(self, key: str, model: str, load: Callable[[Path], T]) -> T:
+        if (found := self._loaded.get(key)) is None:
+            with self._lock:
+                if key not in self._loaded:
+                    self._loaded[key] = self._load(model, load)
+                    return_memory()
+                found = self._loaded[key]
+        if isinstance(found, WrongAnswers):
+            raise WrongAnswers(found.message)
+        return cast(T, found)
 
-    def _get(self, name: str, load: Callable[[Path], T]) -> T:
-        if (model := self._loaded.get(name)) is not None:
-            return cast(T, model)
-        with self._lock:
-            if name not in self._loaded:
-                found = install.status(self._models_dir)
-                if not found.ready:
-                    raise ModelsUnavailable(found.detail)
-                try:
-                    self._loaded[name] = load(found.folder)
-                except ModelsUnavailable:
-                    raise
-                except Exception as error:  # Neither library's errors have a narrower base.
-                    raise ModelsUnavailable(
-                        f"The ranking models could not be loaded ({str(error)[:200]}). Run: mcpproxy models pull"
-                    ) from error
-                return_memory()
-            return cast(T, self._loaded[name])
+    def _load(self, model: str, load: Callable[[Path], T]) -> T | WrongAnswers:
+        """A failed check is returned, to be kept in the model's place: it would only fail again, and slowly."""
+        plan, found = recipe.current(), install.status(self._models_dir)
+        if not (found.ready if model in plan.core.models else found.complete):
+            raise ModelsUnavailable(found.detail)
+        try:
+            return load(plan.built(self._models_dir, model))
+        except WrongAnswers as error:
+            return WrongAnswers(error.message)
+        except ModelsUnavailable:
+            raise
+        except Exception as error:  # Neither library's errors have a narrower base.
+            raise ModelsUnavailable(
+                f"The ranking models could not be loaded ({str(error)[:200]}). Run: mcpproxy models pull"
+            ) from error
 
 
 def return_memory() -> None:

@@ -1,96 +1,108 @@
-"""The tools that one connection may see, and the first-stage evidence for each. Hidden tools are not in it at all."""
+"""The tools that one connection may see, and the evidence for each. Hidden tools are not in it at all."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcpproxy.core.types import Tool
-from mcpproxy.search import query
+from mcpproxy.search import query, text
 from mcpproxy.search.encoders import Floats
 from mcpproxy.search.index import Index
 from mcpproxy.search.lexical import Fields, Keywords, Vocabulary
-
-_NAME_LIKE = re.compile(r"[\w./-]*\w")
-_NOT_PROSE = re.compile(r"_|[a-z][A-Z]")
-_JOINERS = frozenset({"and", "or"})
-
-
-@dataclass(frozen=True)
-class Mentions:
-    """Tools whose names are in a task; one list of rows for each name, since servers can share one."""
-
-    certain: list[list[int]]
-    possible: list[list[int]]
+from mcpproxy.search.mentions import Mentions, ToolNames
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Each tool's keyword and embedding scores for one text."""
+    """How well each tool, or each tool's app, fits one text."""
 
     keyword: Floats
-    cosine: Floats | None
+    cosines: list[Floats]
+    """By each embedder that read the text."""
 
 
 @dataclass(frozen=True)
 class TaskEvidence:
-    """All that the first stage knows about one task."""
+    """All that keywords and vectors say about one task."""
 
     whole: Evidence
+    purpose: Evidence
     steps: list[Evidence]
     files: list[Evidence]
     """For reading or writing each file that the task names."""
     named_apps: Floats
     mentions: Mentions
 
+    def first_stage(self) -> TaskEvidence:
+        """Without the second embedder's opinion."""
+
+        def cut(evidence: Evidence) -> Evidence:
+            return Evidence(evidence.keyword, evidence.cosines[:1])
+
+        return replace(self, whole=cut(self.whole), purpose=cut(self.purpose), steps=list(map(cut, self.steps)))
+
 
 class SearchScope:
-    """The tools that one search may return, with their keyword index."""
+    """A row is a place in `tools`. `servers` numbers each row's app."""
 
     def __init__(
         self, index: Index, visible: frozenset[str] | None, vocabulary: Vocabulary, fields: Callable[[Tool], Fields]
     ) -> None:
-        self._index = index
+        self.index = index
         self._rows = np.flatnonzero([visible is None or tool.full_name in visible for tool in index.tools])
         self.tools = [index.tools[row] for row in self._rows]
-        numbers: dict[str, int] = {}
-        self.servers = np.array([numbers.setdefault(tool.server, len(numbers)) for tool in self.tools], np.intp)
-        self._names: dict[str, list[int]] = {}
-        for row, tool in enumerate(self.tools):
-            for name in (tool.full_name, tool.name):
-                self._names.setdefault(name, []).append(row)
+        self._apps: dict[str, int] = {}
+        self.servers = np.array([self._apps.setdefault(t.server, len(self._apps)) for t in self.tools], np.intp)
+        self.names = ToolNames(self.tools)
         self.keywords = Keywords(vocabulary, [fields(tool) for tool in self.tools], self.servers)
+        self.deprecated = np.array([text.is_deprecated(tool) for tool in self.tools], bool)
+
+        stated = {row: p for row, p in enumerate(index.purposes, len(index.tools)) if p.server in self._apps}
+        self._purpose_rows = np.array(list(stated), np.intp)
+        self._purpose_apps = np.array([self._apps[purpose.server] for purpose in stated.values()], np.intp)
+        said = [vocabulary.analyse_text(purpose.text) for purpose in stated.values()]
+        self._purpose_words = Keywords(vocabulary, said, np.zeros(len(said), np.intp))
 
     def embedded(self) -> int:
-        return int(self._index.embedded[self._rows].sum())
+        return int(self.index.embedded[self._rows].sum())
 
-    def mentions(self, task: str) -> Mentions:
-        """A name is certain when it cannot be ordinary prose, or when the task is nothing but names."""
-        if whole := self._names.get(task.strip()):
-            return Mentions([whole], [])
-        tokens = [token for token in dict.fromkeys(_NAME_LIKE.findall(task)) if token not in _JOINERS]
-        names = [token for token in tokens if token in self._names]
-        if len(names) == len(tokens) and (len(names) == 1 or "," in task or not any(map(str.isalpha, names))):
-            return Mentions([self._names[name] for name in names], [])
-        return Mentions(
-            [self._names[name] for name in names if _NOT_PROSE.search(name)],
-            [self._names[name] for name in names if not name.isalpha()],
-        )
+    def is_complete(self) -> bool:
+        return bool(self.index.embedded[self._rows].all() and self.index.embedded[self._purpose_rows].all())
 
-    def evidence(self, task: str, vector: Floats | None) -> Evidence:
+    def rows_of(self, app: str | None) -> NDArray[np.bool_]:
+        """A mask of one app's tools, or of all."""
+        mask: NDArray[np.bool_] = self.servers >= 0 if app is None else self.servers == self._apps.get(app, -1)
+        return mask
+
+    def evidence(self, task: str, vectors: Floats | None) -> Evidence:
         keyword = self.keywords.scores(query.keywords(task))
-        return Evidence(keyword, None if vector is None else self._cosines(vector, keyword))
+        return Evidence(keyword, [self._guess_rest(row[self._rows], keyword) for row in self._cosines(vectors)])
 
-    def _cosines(self, vector: Floats, keyword: Floats) -> Floats:
-        embedded = self._index.embedded[self._rows]
+    def purpose(self, task: str, vectors: Floats | None) -> Evidence:
+        """Each tool gets the best of its app's statements, so that saying more is no advantage in itself."""
+
+        def by_tool(values: Floats) -> Floats:
+            best = np.zeros(len(self._apps), np.float32)
+            np.maximum.at(best, self._purpose_apps, values)
+            return best[self.servers]
+
+        first = len(self.index.tools)
+        cosines = [by_tool(row[self._purpose_rows - first]) for row in self._cosines(vectors, first)]
+        return Evidence(by_tool(self._purpose_words.scores(query.keywords(task))), cosines)
+
+    def _cosines(self, vectors: Floats | None, first: int = 0) -> list[Floats]:
         # einsum, because a BLAS product would wake threads that spin afterwards.
-        cosines: Floats = np.einsum("ij,j->i", self._index.vectors, vector)[self._rows]
+        rows = self.index.vectors[first:]
+        return [np.einsum("ij,j->i", rows[:, n], vector) for n, vector in enumerate(() if vectors is None else vectors)]
+
+    def _guess_rest(self, cosines: Floats, keyword: Floats) -> Floats:
+        """A tool with no vector yet is placed among the others by its keywords."""
+        embedded = self.index.embedded[self._rows]
         if embedded.any() and not embedded.all():
-            # A tool with no vector yet is placed among the others by its keywords.
             typical, best = cosines[embedded].mean(), cosines[embedded].max()
-            guess = typical + (best - typical) * keyword / max(keyword.max(), 1e-9)
-            cosines = np.where(embedded, cosines, guess)
+            return np.where(embedded, cosines, typical + (best - typical) * keyword / max(keyword.max(), 1e-9))
         return cosines

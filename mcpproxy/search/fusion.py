@@ -1,4 +1,4 @@
-"""The first stage's arithmetic. A score is a log-chance: a tool 1 lower is e times less likely to be the right one."""
+"""How evidence becomes scores. A score is a log-chance: a tool 1 lower is e times less likely to be the right one."""
 
 from __future__ import annotations
 
@@ -15,17 +15,20 @@ from mcpproxy.search.evidence import Evidence, SearchScope, TaskEvidence
 LEADERS = 10
 # The chance that is left to an app with no tool among the leaders.
 OUTSIDER = 0.02
+# For each embedder, the cosine of a task with a purpose that has nothing to do with it.
+UNRELATED = (0.55, 0.1)
+# The second embedder's cosine of a task with a tool that plainly does it.
+PLAIN_FIT = 0.8
 # How far a tool that is merely implied stays behind the leader.
 IMPLIED_LAG = 0.5
-# A leader with this many look-alikes in its own app is in a crowd, of which this many keep their places.
+# A leader with this many near copies in its own app is in a crowd, of which this many keep their places.
 CROWD, CROWD_KEPT = 50, 2
 LOOK_ALIKE = 0.6
-CROWD_PENALTY = 5.0
 
 
 @dataclass(frozen=True)
 class Weights:
-    """benchmarks/ranking/fit_weights.py chooses the main ones; ablate.py shows what each part is worth."""
+    """The fit_*_stage.py scripts in benchmarks/ranking choose the main ones; ablate.py shows what each is worth."""
 
     cosine: float = 40.0
     keyword: float = 3.86
@@ -42,7 +45,17 @@ class Weights:
     """The part of a step's score that comes from the whole task."""
     file: float = 0.16
     file_context: float = 0.1
-    reranker: float = 1.0
+    purpose: float = 11.0
+    purpose_keyword: float = 1.67
+    second: float = 17.0
+    """Of the second embedder's cosine with the tool."""
+    second_purpose: float = 37.8
+    first_share: float = 0.66
+    """What is left of the other evidence when the second embedder has its say."""
+    deprecated: float = 4.0
+    crowd: float = 5.0
+    typos: bool = True
+    reranker: float = 0.7
     candidates: int = 4
     margin: float = 2.5
     """A tool this far behind the first is not reranked."""
@@ -63,17 +76,34 @@ def log_chances(scores: Floats) -> Floats:
 
 
 def fuse(evidence: Evidence, weights: Weights) -> Floats:
-    if evidence.cosine is None:
+    if not evidence.cosines:
         return np.float32(weights.keyword_alone) * evidence.keyword
-    fused: Floats = weights.cosine * evidence.cosine + weights.keyword * evidence.keyword**weights.keyword_power
+    fused: Floats = weights.cosine * evidence.cosines[0] + weights.keyword * evidence.keyword**weights.keyword_power
+    if len(evidence.cosines) > 1:
+        fused = np.float32(weights.first_share) * fused + np.float32(weights.second) * evidence.cosines[1]
     return fused
+
+
+def purpose_terms(clues: TaskEvidence) -> list[Floats]:
+    """The purposes' keywords, and what each embedder makes of them.
+
+    The second embedder's term grows as its best tool falls short: then the task speaks of an end and not of a means.
+    """
+    terms = [clues.purpose.keyword]
+    terms += [np.maximum(cosine - floor, 0) for cosine, floor in zip(clues.purpose.cosines, UNRELATED, strict=False)]
+    if len(clues.whole.cosines) > 1:
+        terms[2] *= max(PLAIN_FIT - float(clues.whole.cosines[1].max()), 0)
+    return terms
 
 
 def combine(clues: TaskEvidence, view: SearchScope, weights: Weights) -> Floats:
     """Adds up each tool's chances of serving the whole task and each step, so that every step's best tool rises."""
-    named = np.float32(weights.named_app) * clues.named_apps
+    named = np.float32(weights.named_app) * clues.named_apps - np.float32(weights.deprecated) * view.deprecated
     whole: Floats = fuse(clues.whole, weights) + named
-    for rows in clues.mentions.possible:
+    purposes = (weights.purpose_keyword, weights.purpose, weights.second_purpose)
+    for weight, term in zip(purposes, purpose_terms(clues), strict=False):
+        whole += weight * term
+    for rows in (*clues.mentions.possible, *clues.mentions.spoken_of):
         whole[rows] += weights.mention
     total = log_chances(whole)
     for step in filter(_informative, clues.steps if weights.step else ()):
@@ -92,7 +122,7 @@ def lift_file_tools(scores: Floats, clues: TaskEvidence, weights: Weights) -> Fl
 
 
 def _informative(step: Evidence) -> bool:
-    return step.cosine is not None or bool(step.keyword.any())
+    return bool(step.cosines or step.keyword.any())
 
 
 def favour_app(scores: Floats, servers: NDArray[np.intp], weights: Weights) -> Floats:
@@ -102,16 +132,16 @@ def favour_app(scores: Floats, servers: NDArray[np.intp], weights: Weights) -> F
     return scores + bonus[servers]
 
 
-def thin_crowds(scores: Floats, view: SearchScope) -> Floats:
+def thin_crowds(scores: Floats, view: SearchScope, weights: Weights) -> Floats:
     """Lets other apps' tools past the copies of a leader, when one app has a great many."""
     leader = int(scores.argmax())
     same_app = view.servers == view.servers[leader]
-    if same_app.sum() < CROWD or same_app.all():
+    if not weights.crowd or same_app.sum() < CROWD or same_app.all():
         return scores
     crowd = np.flatnonzero(same_app & (view.keywords.likeness(leader) >= LOOK_ALIKE))
     if len(crowd) < CROWD:
         return scores
     kept = crowd[best(scores[crowd], CROWD_KEPT)]
     thinned = scores.copy()
-    thinned[np.setdiff1d(crowd, kept)] -= max(scores[leader] - scores[~same_app].max(), 0) + CROWD_PENALTY
+    thinned[np.setdiff1d(crowd, kept)] -= max(scores[leader] - scores[~same_app].max(), 0) + weights.crowd
     return thinned

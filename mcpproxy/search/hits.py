@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from mcpproxy.core.types import Tool
@@ -33,6 +33,10 @@ class TaskResult:
     """The top tool, even when none is listed."""
     trimmed: bool = False
     """No limit was given, so the ranker chose how many to list, and the reply should be as small as is useful."""
+    only_names: bool = False
+    """The task is nothing but tools' names."""
+    vector: tuple[float, ...] | None = field(default=None, compare=False, repr=False)
+    """The task by the first embedder, at unit length. Plain numbers, since a result may cross to another process."""
 
 
 @dataclass(frozen=True)

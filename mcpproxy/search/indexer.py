@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,6 +19,8 @@ from pathlib import Path
 from mcpproxy.core.types import Tool
 from mcpproxy.search.encoders import Models, ModelsUnavailable
 from mcpproxy.search.index import Index
+from mcpproxy.search.meaning import Interpreter
+from mcpproxy.search.purposes import Purpose
 from mcpproxy.search.vector_store import VectorStore, rounded
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ BACKGROUND_NICENESS = 10
 
 
 class Indexer:
-    """Fills an index with vectors, in the background or at once."""
+    """Holds the current index, and fills it in the background or on demand."""
 
     def __init__(self, cache: Path, models: Models) -> None:
         self.index = Index()
@@ -44,13 +46,24 @@ class Indexer:
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._closed = threading.Event()
+        self._translated = False
 
-    def set_tools(self, tools: list[Tool]) -> None:
+    def set_tools(self, tools: Sequence[Tool], purposes: Sequence[Purpose] = ()) -> None:
         with self._lock:
-            index = Index(tools, self.index)
-            index.fill(self._store.read(index.missing()))
-            self.index = index
+            self._replace(Index(tools, self.index, purposes, depth=2 if self._models.complete() else 1))
         self.resume()
+
+    def match(self, interpreter: Interpreter) -> Index:
+        """The index for these models. It starts anew when the extra ones were installed or lost meanwhile."""
+        if self.index.depth != interpreter.depth:
+            with self._lock:
+                if (old := self.index).depth != interpreter.depth:
+                    self._replace(Index(old.tools, None, old.purposes, interpreter.depth))
+        return self.index
+
+    def _replace(self, index: Index) -> None:
+        index.fill(self._store.read(index.missing(), index.depth))
+        self.index = index
 
     def resume(self) -> None:
         """Start the background thread, if there is work and it isn't running."""
@@ -68,7 +81,7 @@ class Indexer:
         while True:
             index = self.index
             if progress:
-                progress(int(index.embedded.sum()), len(index.tools))
+                progress(int(index.embedded[: len(index.tools)].sum()), len(index.tools))
             if not index.missing(1) or time.monotonic() > deadline or self._closed.is_set():
                 break
             with self._turn(patience) as granted:
@@ -109,28 +122,33 @@ class Indexer:
                     advanced = time.monotonic() if granted else advanced
                     continue
             self._closed.wait(POLL_SECONDS)
-            if found := self._store.read(index.missing()):
+            if found := self._store.read(index.missing(), index.depth):
                 index.fill(found)
                 advanced = time.monotonic()
         self._store.prune(self.index.rows)
         self._rest()
 
     def _rest(self) -> None:
+        """Free what only the backlog needed. An English search has no use for the multilingual model."""
         if not self.index.missing(1):
-            self._models.release("bulk")
+            self._models.release("bulk", *(["multilingual"] if self._translated else []))
+            self._translated = False
 
     def _step(self, pool: Executor | None) -> None:
         index = self.index
         keys = index.missing(BATCH)
-        if self._store.read(keys):
-            index.fill(self._store.read(index.missing()))
+        if self._store.read(keys, index.depth):
+            index.fill(self._store.read(index.missing(), index.depth))
             return
         if not keys:
             return
-        embedder = self._models.bulk_embedder() if len(index.missing(BULK)) == BULK else self._models.embedder()
-        tools = (index.tools[index.rows[key][0]] for key in keys if not self._closed.is_set())
-        vectors = pool.map(embedder.embed_tool, tools) if pool else map(embedder.embed_tool, tools)
-        made = dict(zip(keys, map(rounded, vectors), strict=False))
+        interpreter = Interpreter(self._models, bulk=len(index.missing(BULK)) == BULK)
+        if self.match(interpreter) is not index:
+            return
+        entries = (index.entry(key) for key in keys if not self._closed.is_set())
+        meanings = list(pool.map(interpreter.describe, entries) if pool else map(interpreter.describe, entries))
+        self._translated |= any(meaning.foreign for meaning in meanings)
+        made = {key: rounded(meaning.vectors) for key, meaning in zip(keys, meanings, strict=False)}
         self._store.write(made)
         self.index.fill(made)
 

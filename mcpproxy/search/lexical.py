@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import string
 import threading
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import Stemmer
@@ -27,6 +29,13 @@ how i if in into is it its just like ll m me my need of on or our please re s sh
 them then there these they this those to us ve want was we were what when where which who will with would you your"""
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 NO_TERM = 0
+_BEFORE_A_PLACE = frozenset({"in", "into", "to", "from", "on", "using", "via"})
+_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_KEY_PLACES = {key: (y, x + y / 2) for y, keys in enumerate(_KEY_ROWS) for x, key in enumerate(keys)}
+_NEXT_KEYS = {
+    key: [other for other, there in _KEY_PLACES.items() if math.dist(here, there) < 1.2]
+    for key, here in _KEY_PLACES.items()
+}
 
 Fields = tuple[bytes, ...]
 """A tool's terms, as packed numbers, for each of the fields above."""
@@ -64,7 +73,14 @@ class Vocabulary(dict[str, int]):
             " ".join(parameters),
             " ".join(parameters.values())[: text.MAX_DESCRIPTION_CHARS],
         )
-        return tuple(array("i", filter(None, map(self.__getitem__, text.words(f)))).tobytes() for f in fields)
+        return tuple(map(self._terms, fields))
+
+    def analyse_text(self, words: str) -> Fields:
+        """As if it were the description of a tool with nothing else."""
+        return b"", b"", self._terms(words), b"", b""
+
+    def _terms(self, words: str) -> bytes:
+        return array("i", filter(None, map(self.__getitem__, text.words(words)))).tobytes()
 
 
 class Postings:
@@ -124,18 +140,19 @@ class Keywords:
         """BM25 for every tool. A word adds at most 1, when no other tool has it."""
         return self._body.total(sorted(self._terms(words)))
 
-    def named_apps(self, words: Iterable[str]) -> Floats:
+    def named_apps(self, words: Sequence[str]) -> Floats:
         """For each tool, from 0 to 1, how surely these words name its app.
 
-        A word that other apps use too, such as "time" or "search", hardly does.
+        A word that other apps use too, such as "time" or "search", hardly does, unless it stands where a place would.
         """
         terms = self._terms(words)
+        places = self._terms(word for before, word in pairwise(words) if before in _BEFORE_A_PLACE)
         sureness = np.zeros(len(self._app_terms), np.float32)
         for term in terms & self._apps_called.keys():
             users = np.count_nonzero(np.bincount(self._apps[self._body.tools[self._body.spans([term])[0]]]))
             for app in self._apps_called[term]:
                 name = self._app_terms[app]
-                sureness[app] = max(sureness[app], len(name & terms) / len(name) / users)
+                sureness[app] = max(sureness[app], len(name & terms) / len(name) / (1 if name <= places else users))
         return sureness[self._apps]
 
     def coverage(self, words: set[str], rows: NDArray[np.bool_]) -> float:
@@ -150,28 +167,36 @@ class Keywords:
         """The tools' word that is one slip away from `word`, if that is neither theirs nor ordinary English."""
         if len(word) not in TYPO_LENGTHS or not (word.isascii() and word.isalpha()) or word in STOP_WORDS:
             return None
-        if self._frequency(self._vocabulary.find(word)) or is_word(word):
+        if self._frequency(self._vocabulary.find(word)) or any(map(is_word, _roots(word))):
             return None
         known = [(self._frequency(self._vocabulary.get(near, NO_TERM)), near) for near in _slips(word)]
         frequency, best = max(known)
         return best if frequency else None
 
     def likeness(self, row: int) -> Floats:
-        """The share of one tool's name and description that each tool repeats."""
-        name, _, description, *_ = self._tools[row]
-        terms = np.unique(np.frombuffer(name + description, np.int32)).tolist()
+        """For each tool, the share of its terms and this one's that both have."""
+        terms = np.unique(np.frombuffer(b"".join(self._tools[row]), np.int32)).tolist()
         shared = np.zeros(len(self._tools), np.float32)
         for span in self._body.spans(terms):
-            shared[self._body.tools[span]] += 1 / len(terms)
-        return shared
+            shared[self._body.tools[span]] += 1
+        either = np.bincount(self._body.tools, minlength=len(shared)) + len(terms) - shared
+        shares: Floats = (shared / np.maximum(either, 1)).astype(np.float32)
+        return shares
+
+
+def _roots(word: str) -> list[str]:
+    """The word, and what it may be made from: a dictionary has "word" and "tweet", but not "reword" or "tweeter"."""
+    roots = [word.removeprefix(prefix) for prefix in ("re", "un", "de", "pre", "sub")]
+    roots += [word.removesuffix(suffix) for suffix in ("s", "ed", "ing", "er")]
+    return [word, *(root for root in roots if len(root) >= TYPO_LENGTHS.start)]
 
 
 def _slips(word: str) -> set[str]:
-    """One letter dropped, swapped or added; changed too in a long word. The first letter is seldom the wrong one."""
+    """One letter dropped, swapped or added; in a long word, the next key too. The first is seldom the wrong one."""
     cuts = [(word[:i], word[i:]) for i in range(1, len(word) + 1)]
     near = {left + right[1:] for left, right in cuts}
     near |= {left + right[1] + right[0] + right[2:] for left, right in cuts if len(right) > 1}
     near |= {left + letter + right for left, right in cuts for letter in string.ascii_lowercase}
     if len(word) > 5:
-        near |= {left + letter + right[1:] for left, right in cuts for letter in string.ascii_lowercase}
+        near |= {left + letter + right[1:] for left, right in cuts for letter in _NEXT_KEYS.get(right[:1], ())}
     return near

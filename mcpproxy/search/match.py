@@ -11,15 +11,54 @@ from pathlib import Path
 import numpy as np
 
 from mcpproxy.core.types import Json
+from mcpproxy.search import query
 from mcpproxy.search.encoders import Floats
+from mcpproxy.search.evidence import SearchScope, TaskEvidence
 from mcpproxy.search.hits import Match
+from mcpproxy.search.lexical import STOP_WORDS
 
 CALIBRATION = Path(__file__).with_name("calibration.json")
+# A lead counts up to this, and only among at least this many tools: it is easy to lead a field of two.
+MAX_LEAD = 6.0
+FEW_TOOLS = 10
 
 
 @cache
 def _calibration() -> Json:
     return dict(json.loads(CALIBRATION.read_bytes()))
+
+
+def signals(view: SearchScope, task: str, clues: TaskEvidence, scores: Floats, leader: int) -> dict[str, float]:
+    """The evidence for the tool that is listed first."""
+    words = {word for word in query.keywords(task) if not word.isdigit()} - STOP_WORDS
+    own_app = view.servers == view.servers[leader]
+    rival = np.delete(scores, leader).max(initial=scores[leader] - MAX_LEAD)
+    found = {
+        "keyword": math.log1p(clues.whole.keyword[leader]),
+        "any_keyword": float(clues.whole.keyword.any() or clues.purpose.keyword.any()),
+        "purpose_keyword": math.log1p(clues.purpose.keyword[leader]),
+        "words": math.log1p(len(words)),
+        "tools": math.log(max(len(view.tools), FEW_TOOLS)),
+        "lead": max(float(scores[leader] - rival), -MAX_LEAD) if len(view.tools) >= FEW_TOOLS else 0.0,
+        "in_tool": view.keywords.coverage(words, np.arange(len(view.tools)) == leader),
+        "in_app": view.keywords.coverage(words, own_app),
+        "named_app": float(clues.named_apps[leader]),
+        "steps": math.log1p(len(clues.steps)),
+        "files": float(bool(clues.files)),
+    }
+    for name, cosines, purposes in zip(("cosine", "second"), clues.whole.cosines, clues.purpose.cosines, strict=False):
+        found[name] = float(cosines[leader])
+        found[f"{name}_purpose"] = float(purposes[leader])
+    if clues.whole.cosines:
+        found["step"] = max(float(part.cosines[0][own_app].max()) for part in (clues.whole, *clues.steps))
+    return found
+
+
+def kind(signals: Mapping[str, float]) -> str:
+    """Which models had their say. Each kind has its own calibration."""
+    if "second" in signals:
+        return "both" if "reranker" in signals else "embedders"
+    return "first" if "cosine" in signals else "keyword"
 
 
 def chance(model: Json, signals: Mapping[str, float], vector: Floats | None) -> float:
@@ -31,15 +70,16 @@ def chance(model: Json, signals: Mapping[str, float], vector: Floats | None) -> 
 
 
 def judge(signals: Mapping[str, float], vector: Floats | None, calibration: Json | None = None) -> tuple[Match, float]:
-    """The match, and the chance that the task's app is there.
+    """The match, and the chance that the first tool fits.
 
-    Each stage has a `weak` model, which knows tasks whose app is absent. The one `none` model knows those that no tool
-    could do. It does without the reranker, with which it gave up on more tasks that had a tool.
+    The `weak` model knows tasks whose app is absent, and the `none` model those that no tool could do. An empty reply
+    to a task that has a tool is far worse than a weak one to a task that has none, so `none` needs both to agree.
     """
-    models = calibration or _calibration()
-    stage = "both" if "reranker" in signals else "first" if "cosine" in signals else "keyword"
-    weak, none = models[stage]["weak"], models["first"]["none"]
-    fit = chance(weak, signals, vector)
+    models = (calibration or _calibration())[kind(signals)]
+    fit = chance(models["weak"], signals, vector)
+    if fit >= models["weak"]["below"]:
+        return "good", fit
+    if "none" in models:
+        return "none" if chance(models["none"], signals, vector) < models["none"]["below"] else "weak", fit
     # Keywords cannot tell a paraphrase from a stranger, so they give up only when no word is shared.
-    nothing = not signals["keyword"] if stage == "keyword" else chance(none, signals, vector) < none["below"]
-    return "none" if nothing else "weak" if fit < weak["below"] else "good", fit
+    return "weak" if signals["any_keyword"] else "none", fit

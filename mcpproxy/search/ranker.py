@@ -11,11 +11,13 @@ from contextlib import suppress
 
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Tool
-from mcpproxy.search.encoders import Embedder, Models, ModelsUnavailable, Reranker
+from mcpproxy.search.encoders import Floats, Models, ModelsUnavailable, Reranker
 from mcpproxy.search.evidence import SearchScope
 from mcpproxy.search.hits import Ranked, Ranking, Stage
 from mcpproxy.search.indexer import Indexer
 from mcpproxy.search.lexical import Fields, Vocabulary
+from mcpproxy.search.meaning import Interpreter
+from mcpproxy.search.purposes import About, statements
 from mcpproxy.search.task_search import TaskSearch
 
 # A search finishes a backlog of this many tools first, unless that takes longer than this.
@@ -40,10 +42,13 @@ class Ranker:
         # A thread that is inside onnxruntime when the interpreter ends aborts the process.
         atexit.register(self._indexer.close)
 
-    def set_tools(self, tools: Sequence[Tool]) -> None:
-        """Take the whole catalog, and start embedding in the background whatever is not cached."""
+    def set_tools(self, tools: Sequence[Tool], about: About | None = None) -> None:
+        """Take the whole catalog, and start embedding in the background whatever is not cached.
+
+        `about` has what is said of each app, weightiest first: the user's description, its title, its instructions.
+        """
         with self._lock:
-            self._indexer.set_tools(list(tools))
+            self._indexer.set_tools(tools, statements((tool.server for tool in tools), about or {}))
             self._fields = {tool: self._fields[tool] for tool in tools if tool in self._fields}
             self._views.clear()
 
@@ -53,27 +58,38 @@ class Ranker:
         visible: frozenset[str] | None = None,
         limit: int | None = None,
         *,
+        app: str | None = None,
         stage: Stage = "both",
     ) -> Ranked:
-        """`visible` holds the full names that may be returned. `stage` stops early, to measure what each adds."""
-        view = self._view(visible)
-        embedder: Embedder | None = None
+        """`visible` holds the full names that may be returned. `stage` stops early, to measure what each adds.
+
+        `app` lists only that app's tools. They are still judged among all, so narrowing flatters none of them.
+        """
+        interpreter: Interpreter | None = None
         reranker: Reranker | None = None
-        ranking: Ranking = "keyword"
         note = None
         try:
             if stage != "keyword":
-                embedder, reranker = self._models.embedder(), self._models.reranker()
-                ranking, note = self._catch_up(view)
+                interpreter, reranker = Interpreter(self._models), self._models.reranker()
+                self._indexer.match(interpreter)
+            view = self._view(visible)
+            ranking, note = self._catch_up(view) if interpreter else ("keyword", None)
         except ModelsUnavailable as error:
-            embedder = reranker = None
-            note = f"Ranked by keywords only. {error.message}"
-        search = TaskSearch(view, embedder, reranker, rerank=stage == "both", complete=ranking == "full")
+            interpreter = reranker = None
+            view, ranking, note = self._view(visible), "keyword", f"Ranked by keywords only. {error.message}"
+        search = TaskSearch(view, interpreter, reranker, rerank=stage == "both", complete=ranking == "full", app=app)
         if len(tasks) == 1:
-            return Ranked(ranking, note, [search.run(tasks[0], limit, self._pool)])
-        # The tasks share the pool call by call, so no core idles while another finishes a long task.
-        with ThreadPoolExecutor(MAX_THREADS + 1, "mcpproxy-task") as callers:
-            return Ranked(ranking, note, list(callers.map(lambda task: search.run(task, limit, self._pool), tasks)))
+            results = [search.run(tasks[0], limit, self._pool)]
+        else:
+            # The tasks share the pool call by call, so no core idles while another finishes a long task.
+            with ThreadPoolExecutor(MAX_THREADS + 1, "mcpproxy-task") as callers:
+                results = list(callers.map(lambda task: search.run(task, limit, self._pool), tasks))
+        problem = interpreter.problem if interpreter else None
+        return Ranked(ranking, " ".join(filter(None, (note, problem))) or None, results)
+
+    def tool_vectors(self, tools: Sequence[Tool]) -> Floats:
+        """A row for each, in the space of `TaskResult.vector`; zeros for a tool that is not embedded yet."""
+        return self._indexer.index.first_vectors(tools)
 
     def embed_all(self, progress: Callable[[int, int], None] | None = None) -> None:
         """Return when every tool has a vector, or at once without models. `progress` gets tools done and in all."""
@@ -82,7 +98,7 @@ class Ranker:
 
     def warm(self) -> None:
         with suppress(ModelsUnavailable):
-            self._models.embedder()
+            Interpreter(self._models)
             self._models.reranker()
 
     def release(self) -> None:
@@ -98,9 +114,9 @@ class Ranker:
 
     def _view(self, visible: frozenset[str] | None) -> SearchScope:
         with self._lock:
-            view = self._views.pop(visible, None) or SearchScope(
-                self._indexer.index, visible, self._vocabulary, self._analyse
-            )
+            view = self._views.pop(visible, None)
+            if view is None or view.index is not self._indexer.index:
+                view = SearchScope(self._indexer.index, visible, self._vocabulary, self._analyse)
             self._views[visible] = view
             if len(self._views) > VIEWS_KEPT:
                 del self._views[next(iter(self._views))]
@@ -112,15 +128,15 @@ class Ranker:
         return self._fields[tool]
 
     def _catch_up(self, view: SearchScope) -> tuple[Ranking, str | None]:
-        if view.embedded() < len(view.tools):
+        if not view.is_complete():
             self._indexer.resume()
             if len(self._indexer.index.missing(SMALL_BACKLOG + 1)) <= SMALL_BACKLOG:
                 self._indexer.finish(self._pool, BACKLOG_WAIT_SECONDS)
-        if (done := view.embedded()) == len(view.tools):
+        if view.is_complete():
             return "full", None
         return "partial", (
-            f"{done} of {len(view.tools)} tools are indexed, and the rest are matched by keywords meanwhile. "
-            "Search again later, or finish now with: mcpproxy index"
+            f"{view.embedded()} of {len(view.tools)} tools are indexed, and the rest are matched by keywords "
+            "meanwhile. Search again later, or finish now with: mcpproxy index"
         )
 
 

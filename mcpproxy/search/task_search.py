@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcpproxy.search import fusion, match, query, text
-from mcpproxy.search.encoders import Embedder, Floats, Reranker
-from mcpproxy.search.evidence import Evidence, SearchScope, TaskEvidence
+from mcpproxy.search.encoders import Floats, Reranker
+from mcpproxy.search.evidence import SearchScope, TaskEvidence
 from mcpproxy.search.fusion import Weights
 from mcpproxy.search.hits import Hit, Match, TaskResult
-from mcpproxy.search.lexical import STOP_WORDS
+from mcpproxy.search.meaning import Interpreter, Meaning
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -26,121 +27,157 @@ CERTAIN: tuple[Match, float] = ("good", 1.0)
 
 
 @dataclass(frozen=True)
-class FirstStage:
-    """The scores of one task before reranking."""
+class Reading:
+    """A task, and all that keywords and vectors say about it."""
 
     words: str
     """The task as the models read it."""
-    vector: Floats | None
+    meaning: Meaning | None
     clues: TaskEvidence
-    scores: Floats
-    named: list[int]
-    """The rows of tools that the task asks for by name."""
 
-    @property
-    def evidence(self) -> Evidence:
-        return self.clues.whole
+
+@dataclass(frozen=True)
+class Scores:
+    """For every tool in view, after each stage."""
+
+    first: Floats
+    reranker: dict[int, float]
+    final: Floats
 
 
 @dataclass(frozen=True)
 class TaskSearch:
-    """Runs tasks against one scope, with whichever models are there."""
+    """The stages in order. Without models it ranks by keywords."""
 
     view: SearchScope
-    embedder: Embedder | None
+    interpreter: Interpreter | None
     reranker: Reranker | None
     rerank: bool = True
+    """Whether the second stage runs."""
     complete: bool = True
     """Every tool has its vector."""
     weights: Weights = WEIGHTS
+    app: str | None = None
+    """The only app whose tools are listed."""
+
+    @cached_property
+    def _listable(self) -> NDArray[np.bool_]:
+        return self.view.rows_of(self.app)
 
     def run(self, task: str, limit: int | None, pool: Executor | None = None) -> TaskResult:
         """The order doesn't depend on `limit`. `pool` runs this task's model calls side by side."""
-        if not self.view.tools:
+        if not self._listable.any():
             return TaskResult(task, "none", [], None)
-        first = self.first_stage(task, pool)
-        second = self.second_stage(first, pool)
-        final = first.scores.copy()
-        # The reranker only moves tools up from its least liked, so none falls behind a tool that it did not read.
-        for row, score in second.items():
-            final[row] += self.weights.reranker * (score - min(second.values()))
-        final = fusion.lift_file_tools(final, first.clues, self.weights)
-        order = list(dict.fromkeys(first.named + fusion.best(final, limit or DEFAULT_LIMIT).tolist()))
-
-        verdict, chance = CERTAIN if first.named else match.judge(self.signals(first, second), first.vector)
-        # The models cannot rule out a tool that they have not read, or a task in a language that they don't know.
-        if verdict == "none" and first.evidence.keyword.any() and (not self.complete or text.is_foreign(first.words)):
-            verdict = "weak"
-        hits = []
-        for row in order[: limit or DEFAULT_LIMIT]:
-            scores = {"keyword": float(first.evidence.keyword[row])}
-            if first.evidence.cosine is not None:
-                scores["cosine"] = float(first.evidence.cosine[row])
-            scores["first"] = float(first.scores[row])
-            if row in second:
-                scores["reranker"] = second[row]
-            scores["final"] = float(final[row])
-            if row == order[0]:
-                scores["fit"] = chance
-            hits.append(Hit(self.view.tools[row], {k: round(v, 3) for k, v in scores.items()}, row in first.named))
-        result = TaskResult(task, verdict, hits, hits[0].tool)
+        reading = self.read(task, pool)
+        scores = self.score(reading, pool)
+        count, mentions = limit or DEFAULT_LIMIT, reading.clues.mentions
+        ranked = self._best(scores.final, count)
+        named = self._named(mentions.asked, scores.final)
+        verdict, chance = CERTAIN if named else self._judge(reading, scores)
+        spoken_of = self._named(mentions.spoken_of, scores.final)
+        # A name that is only spoken of yields to a tool that surely does the rest of the task.
+        leaders = named or (ranked[:1] if verdict == "good" else [])
+        if spoken_of and not leaders:
+            verdict, chance = CERTAIN
+        order = list(dict.fromkeys(leaders + spoken_of + ranked))[:count]
+        hits = [Hit(self.view.tools[row], _explain(reading, scores, row), row in named + spoken_of) for row in order]
+        hits[0].scores["fit"] = round(chance, 3)
+        vector = tuple(reading.meaning.vectors[0].tolist()) if reading.meaning else None
+        result = TaskResult(task, verdict, hits, hits[0].tool, only_names=mentions.only_names, vector=vector)
         return result if limit else trim(result, self.weights)
 
-    def first_stage(self, task: str, pool: Executor | None = None) -> FirstStage:
-        view = self.view
-        gist = query.gist(task)
-        mentions = view.mentions(gist)
-        words = query.corrected(gist, lambda word: view.keywords.correction(word, self._is_word))
+    def read(self, task: str, pool: Executor | None = None) -> Reading:
+        view, interpreter = self.view, self.interpreter
+        mentions = view.names.find(query.gist(task))
+        words = self._corrected(mentions.rest)
         steps = query.steps(query.without_places(words))
         texts = [words, *steps, *query.file_steps(words)]
-        vectors = _map(self.embedder.embed, texts, pool) if self.embedder else [None] * len(texts)
-        whole, *parts = (view.evidence(part, vector) for part, vector in zip(texts, vectors, strict=True))
+        meanings: Sequence[Meaning | None] = [None] * len(texts)
+        if interpreter:
+            depth = view.index.depth if self.rerank else 1
+            meanings = _map(lambda part: interpreter.read(part, depth if part is words else 1), texts, pool)
+        vectors = [meaning.vectors if meaning else None for meaning in meanings]
+        whole, *parts = map(view.evidence, texts, vectors)
         apps = view.keywords.named_apps(query.keywords(words))
-        clues = TaskEvidence(whole, parts[: len(steps)], parts[len(steps) :], apps, mentions)
-        scores = fusion.combine(clues, view, self.weights)
-        named = [max(rows, key=scores.__getitem__) for rows in mentions.certain]
-        if len(mentions.certain) == 1:
-            named += sorted(mentions.certain[0], key=lambda row: -scores[row])
-        return FirstStage(words, vectors[0], clues, fusion.thin_crowds(scores, view), list(dict.fromkeys(named)))
+        clues = TaskEvidence(
+            whole, view.purpose(words, vectors[0]), parts[: len(steps)], parts[len(steps) :], apps, mentions
+        )
+        return Reading(words, meanings[0], clues)
 
-    def second_stage(self, first: FirstStage, pool: Executor | None = None) -> dict[int, float]:
-        """The reranker reads the tools that still have a chance; when the first stage is decisive, that is one."""
-        reranker = self.reranker
-        if not (reranker and self.rerank) or first.named:
-            return {}
-        rows = fusion.best(first.scores, self.weights.candidates).tolist()
-        floor = first.scores[rows[0]] - self.weights.margin
-        close = [row for row in rows if first.scores[row] >= floor]
-        scores = _map(lambda row: reranker.score(first.words, self.view.tools[row]), close, pool)
-        return dict(zip(close, scores, strict=True))
+    def score(self, reading: Reading, pool: Executor | None = None) -> Scores:
+        clues, weights = reading.clues, self.weights
+        first = fusion.combine(clues.first_stage(), self.view, weights)
+        final = fusion.combine(clues, self.view, weights) if len(clues.whole.cosines) > 1 else first.copy()
+        final = fusion.thin_crowds(final, self.view, weights)
+        read = self._rerank(reading, final, pool)
+        # The reranker only moves tools up from its least liked, so none falls behind a tool that it did not read.
+        if not any(self._is_foreign(text.description(self.view.tools[row])) for row in read):
+            for row, score in read.items():
+                final[row] += weights.reranker * (score - min(read.values()))
+        return Scores(first, read, fusion.lift_file_tools(final, clues, weights))
 
-    def signals(self, first: FirstStage, second: dict[int, float]) -> dict[str, float]:
+    def signals(self, reading: Reading, scores: Scores) -> dict[str, float]:
         """What `match` is judged by."""
-        view, keyword, cosine = self.view, first.evidence.keyword, first.evidence.cosine
-        words = {word for word in query.keywords(first.words) if not word.isdigit()} - STOP_WORDS
-        leader = int(first.scores.argmax())
-        signals = {
-            "keyword": math.log1p(keyword.max()),
-            "words": math.log1p(len(words)),
-            "tools": math.log(len(view.tools)),
-            "in_tool": view.keywords.coverage(words, np.arange(len(view.tools)) == leader),
-            "in_app": view.keywords.coverage(words, view.servers == view.servers[leader]),
-            "named_app": float(first.clues.named_apps[leader]),
-            "steps": math.log1p(len(first.clues.steps)),
-            "files": float(bool(first.clues.files)),
-        }
-        if cosine is not None:
-            signals["cosine"] = float(cosine.max())
-            signals["typical"] = float(cosine.mean())
-            steps = [step.cosine for step in first.clues.steps if step.cosine is not None]
-            signals["step"] = max(float(cosines.max()) for cosines in (cosine, *steps))
-        if second:
-            signals["reranker"] = max(second.values())
-        return signals
+        leader = self._best(scores.final, 1)[0]
+        found = match.signals(self.view, reading.words, reading.clues, scores.final, leader)
+        if leader in scores.reranker and not self._is_foreign(text.description(self.view.tools[leader])):
+            found["reranker"] = scores.reranker[leader]
+        return found
+
+    def _judge(self, reading: Reading, scores: Scores) -> tuple[Match, float]:
+        meaning = reading.meaning
+        verdict, chance = match.judge(self.signals(reading, scores), meaning.vectors[0] if meaning else None)
+        # The models cannot rule out a tool that they have not read, and are less sure of other languages.
+        if verdict == "none" and meaning and (meaning.foreign or not self.complete):
+            verdict = "weak"
+        return verdict, chance
+
+    def _rerank(self, reading: Reading, scores: Floats, pool: Executor | None) -> dict[int, float]:
+        """The reranker reads the tools that still have a chance; when the leader is far ahead, that is one.
+
+        It knows only English.
+        """
+        reranker, meaning = self.reranker, reading.meaning
+        if not (reranker and self.rerank and meaning) or meaning.foreign or reading.clues.mentions.asked:
+            return {}
+        rows = self._best(scores, self.weights.candidates)
+        close = [row for row in rows if scores[row] >= scores[rows[0]] - self.weights.margin]
+        found = _map(lambda row: reranker.score(reading.words, self.view.tools[row]), close, pool)
+        return dict(zip(close, found, strict=True))
+
+    def _best(self, scores: Floats, count: int) -> list[int]:
+        rows = np.flatnonzero(self._listable)
+        return [int(row) for row in rows[fusion.best(scores[rows], count)]]
+
+    def _named(self, names: list[list[int]], scores: Floats) -> list[int]:
+        """The best tool of each name. A name that stands alone brings all the tools that share it."""
+        listable = ([row for row in rows if self._listable[row]] for rows in names)
+        ordered = [sorted(rows, key=lambda row: -scores[row]) for rows in listable if rows]
+        return ordered[0] if len(ordered) == 1 else list(dict.fromkeys(rows[0] for rows in ordered))
+
+    def _corrected(self, task: str) -> str:
+        fixed = query.corrected(task, lambda word: self.view.keywords.correction(word, self._is_word))
+        # Slips can make a short task look foreign, and it stays so only if it is.
+        return fixed if self.weights.typos and not self._is_foreign(fixed) else task
+
+    def _is_foreign(self, words: str) -> bool:
+        return bool(self.interpreter and self.interpreter.is_foreign(words))
 
     def _is_word(self, word: str) -> bool:
         """The reranker's vocabulary serves as a dictionary. Without it, only long words are taken for slips."""
         return self.reranker.tokenizer.knows(word) if self.reranker else len(word) < 6
+
+
+def _explain(reading: Reading, scores: Scores, row: int) -> dict[str, float]:
+    whole, purpose = reading.clues.whole, reading.clues.purpose
+    found = {"keyword": whole.keyword[row]}
+    found |= {name: cosines[row] for name, cosines in zip(("cosine", "second"), whole.cosines, strict=False)}
+    if purpose.cosines:
+        found["purpose"] = purpose.cosines[-1][row]
+    found["first"] = scores.first[row]
+    if row in scores.reranker:
+        found["reranker"] = scores.reranker[row]
+    return {name: round(float(value), 3) for name, value in (found | {"final": scores.final[row]}).items()}
 
 
 def trim(result: TaskResult, weights: Weights = WEIGHTS) -> TaskResult:

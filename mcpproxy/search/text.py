@@ -19,6 +19,10 @@ _WORD = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_MARKS}])+)")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _SEPARATORS = re.compile(r"[\W_]+")
+# Said of the tool itself, and not of the packages that it finds or of one of its parameters.
+_DEPRECATED = re.compile(
+    r"(?:^|[.!] |[\[(*])\W*DEPRECATED\b|(?i:^\W*deprecated\b|\b(?:this(?: tool| function| endpoint)?) is deprecated)"
+)
 _PACKAGING = frozenset({"mcp", "server"})
 
 
@@ -33,11 +37,6 @@ def words(text: str) -> list[str]:
         else:
             found.extend(run[i : i + 2] for i in range(max(1, len(run) - 1)))
     return found
-
-
-def is_foreign(text: str) -> bool:
-    """More letters from outside ASCII than a loan word or a name would bring."""
-    return not text.isascii() and sum(c.isalpha() and not c.isascii() for c in text) > 0.03 * len(text)
 
 
 def tidy(text: str) -> str:
@@ -60,6 +59,11 @@ def description(tool: Tool) -> str:
     """What the tool says about itself; its title where it says nothing."""
     title = tool.definition.get("title") or tool.annotations.get("title")
     return tidy((tool.description or (title if isinstance(title, str) else ""))[:MAX_DESCRIPTION_CHARS])
+
+
+def is_deprecated(tool: Tool) -> bool:
+    said = tool.description[:MAX_DESCRIPTION_CHARS]
+    return "deprecated" in said.lower() and bool(_DEPRECATED.search(said))
 
 
 def parameters(tool: Tool) -> dict[str, str]:

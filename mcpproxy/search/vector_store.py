@@ -16,7 +16,7 @@ from mcpproxy.search.encoders import WIDTH, Floats
 log = logging.getLogger(__name__)
 
 FILE_NAME = "vectors-v1.sqlite"
-# About 45 MB. Past this the oldest vectors that the catalog no longer uses are dropped.
+# About 100 MB. Past this the oldest vectors that the catalog no longer uses are dropped.
 MAX_VECTORS = 50_000
 _KEYS_A_QUERY = 500
 
@@ -27,22 +27,24 @@ def rounded(vector: Floats) -> Floats:
 
 
 class VectorStore:
-    """The cache of tool vectors that all proxies of a user share."""
+    """Each row holds one text's vectors end to end, one for each embedder."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
 
-    def read(self, keys: Sequence[bytes]) -> dict[bytes, Floats]:
+    def read(self, keys: Sequence[bytes], depth: int) -> dict[bytes, Floats]:
+        """`depth` vectors for each key that has them."""
         rows: list[tuple[bytes, bytes]] = []
         with suppress(sqlite3.Error, OSError), self._open() as database:
             for start in range(0, len(keys), _KEYS_A_QUERY):
                 some = keys[start : start + _KEYS_A_QUERY]
                 rows += database.execute(f"SELECT * FROM vectors WHERE key IN ({','.join('?' * len(some))})", some)
-        rows = [row for row in rows if isinstance(row[1], bytes) and len(row[1]) == 2 * WIDTH]
-        vectors = np.frombuffer(b"".join(data for _, data in rows), "<f2").reshape(-1, WIDTH).astype(np.float32)
+        sized = [(key, data) for key, data in rows if isinstance(data, bytes) and len(data) == 2 * WIDTH * depth]
+        flat = np.frombuffer(b"".join(data for _, data in sized), "<f2")
+        vectors = flat.reshape(-1, depth, WIDTH).astype(np.float32)
         # Damage inside a row shows as a vector that is not of unit length.
-        intact = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.005
-        return {key: vector for (key, _), vector, good in zip(rows, vectors, intact, strict=True) if good}
+        intact = (np.abs(np.einsum("ijk,ijk->ij", vectors, vectors) - 1) < 0.005).all(axis=1)
+        return {key: vector for (key, _), vector, good in zip(sized, vectors, intact, strict=True) if good}
 
     def write(self, vectors: Mapping[bytes, Floats]) -> None:
         rows = [(key, vector.astype("<f2").tobytes()) for key, vector in vectors.items()]

@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -53,13 +54,17 @@ def checkpoint(model: str) -> Path:
     return download.fetch(recipe.current().models[model].checkpoint, lambda count: None)
 
 
-def built_embedder(delta: Path | None) -> Embedder:
-    model = recipe.current().models["embedder"]
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        folder = Path(name)
+def built_embedder(name: str, delta: Path | dict[str, Floats] | None) -> Embedder:
+    """One of the recipe's embedders in int8, with this delta in place of its own."""
+    model = recipe.current().models[name]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        folder = Path(scratch)
+        if isinstance(delta, dict):
+            np.savez(folder / "delta.npz", **delta)
+            delta = folder / "delta.npz"
         shutil.copyfile(model.graph, folder / "model.onnx")
         shutil.copyfile(download.fetch(model.tokenizer, lambda count: None), folder / "tokenizer.json")
-        write_weights(checkpoint("embedder"), delta, json.loads(model.layout.read_bytes()), folder / "weights.bin")
+        write_weights(checkpoint(name), delta, json.loads(model.layout.read_bytes()), folder / "weights.bin")
         return Embedder(Network(folder, shared=False), Tokenizer(folder))
 
 
@@ -76,8 +81,11 @@ class Corpus:
         self.trainable = np.array([not held_out(tool.server) for tool in self.tools])
         self.training = [r for r in self.requests if not held_out(r.server) and self.trainable[list(r.gold)].all()]
         self.models = Models(Paths.find().models)
-        self.embedder = built_embedder(delta)
-        self.vectors: Floats = np.array([self.embedder.embed_tool(tool) for tool in self.tools])
+        self.embedder = built_embedder("embedder", delta)
+
+    @cached_property
+    def vectors(self) -> Floats:
+        return np.array([self.embedder.embed(text.passage(tool)) for tool in self.tools])
 
     def read(self, name: str) -> list[Request]:
         rows = {f"{tool.server}/{tool.name}": row for row, tool in enumerate(self.tools)}

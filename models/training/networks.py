@@ -1,4 +1,4 @@
-"""The two models in plain torch, with low-rank adapters, for training on one CPU core.
+"""The English models in plain torch, with low-rank adapters, for training on one CPU core.
 
 Frozen weights are bfloat16 where the CPU has it. A batch is packed, so that the dense layers spend nothing on padding.
 """
@@ -107,38 +107,60 @@ class Embedder(Adapted):
         return F.normalize(self.norm(x, "final_norm"), dim=-1)
 
 
-class Reranker(Adapted):
-    """BERT with one output; a sequence is [CLS] task [SEP] tool [SEP]."""
+class Bert(Adapted):
+    """Six layers of BERT. `prefix` starts the name of each weight."""
 
     LAYERS = 6
     SEPARATOR = 102
 
-    def __init__(self, checkpoint: Path, rank: int = 0) -> None:
+    def __init__(self, checkpoint: Path, prefix: str, whole: Sequence[str], rank: int) -> None:
         parts = ("attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense")
         parts += ("intermediate.dense", "output.dense")
-        matrices = [f"bert.encoder.layer.{n}.{p}.weight" for n in range(self.LAYERS) for p in parts]
-        whole = ["classifier.weight", "classifier.bias", "bert.pooler.dense.bias"]
+        matrices = [f"{prefix}encoder.layer.{n}.{p}.weight" for n in range(self.LAYERS) for p in parts]
         super().__init__(checkpoint, matrices if rank else [], whole if rank else [], rank)
+        self.prefix = prefix
 
     def norm(self, x: Tensor, module: str) -> Tensor:
         weight, bias = (self.base[f"{module}.LayerNorm.{part}"] for part in ("weight", "bias"))
         return F.layer_norm(x, [WIDTH], weight, bias, eps=1e-12)
 
-    def forward(self, sequences: Sequence[Sequence[int]]) -> Tensor:
-        batch = Packed(sequences)
+    def states(self, sequences: Sequence[Sequence[int]], batch: Packed, *, first_only: bool) -> Tensor:
         sides = torch.cat([torch.arange(len(s)) > s.index(self.SEPARATOR) for s in sequences]).long()
         tables = (("word", batch.ids), ("position", batch.positions), ("token_type", sides))
-        word, place, side = (self.base[f"bert.embeddings.{name}_embeddings.weight"][rows] for name, rows in tables)
-        x = self.norm(word + place + side, "bert.embeddings")
+        word, place, side = (self.base[f"{self.prefix}embeddings.{n}_embeddings.weight"][rows] for n, rows in tables)
+        x = self.norm(word + place + side, f"{self.prefix}embeddings")
         for n in range(self.LAYERS):
-            layer, low = f"bert.encoder.layer.{n}", x.to(FAST)
+            layer, low = f"{self.prefix}encoder.layer.{n}", x.to(FAST)
             qkv = [self.linear(low, f"{layer}.attention.self.{part}") for part in ("query", "key", "value")]
             mixed = batch.attend(torch.cat(qkv, -1))
-            if n == self.LAYERS - 1:
+            if first_only and n == self.LAYERS - 1:
                 x, mixed = x[batch.firsts], mixed[batch.firsts]
             x = self.norm(x + self.linear(mixed, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
             inner = F.gelu(self.linear(x, f"{layer}.intermediate.dense"))
             x = self.norm(x + self.linear(inner, f"{layer}.output.dense"), f"{layer}.output")
+        return x
+
+
+class SecondEmbedder(Bert):
+    """Gives the mean of each sequence's states, at unit length."""
+
+    def __init__(self, checkpoint: Path, rank: int = 0) -> None:
+        super().__init__(checkpoint, "", [], rank)
+
+    def forward(self, sequences: Sequence[Sequence[int]]) -> Tensor:
+        batch = Packed(sequences)
+        states, owners = self.states(sequences, batch, first_only=False), batch.slots // batch.real.shape[1]
+        return F.normalize(states.new_zeros(len(sequences), WIDTH).index_add(0, owners, states), dim=-1)
+
+
+class Reranker(Bert):
+    """Has one output; a sequence is [CLS] task [SEP] tool [SEP]."""
+
+    def __init__(self, checkpoint: Path, rank: int = 0) -> None:
+        super().__init__(checkpoint, "bert.", ["classifier.weight", "classifier.bias", "bert.pooler.dense.bias"], rank)
+
+    def forward(self, sequences: Sequence[Sequence[int]]) -> Tensor:
+        x = self.states(sequences, Packed(sequences), first_only=True)
         pooled = F.linear(x, self.weight("bert.pooler.dense.weight"), self.weight("bert.pooler.dense.bias")).tanh()
         return F.linear(pooled, self.weight("classifier.weight"), self.weight("classifier.bias"))[:, 0]
 

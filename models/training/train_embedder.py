@@ -27,7 +27,7 @@ RIVAL_SHARE = 0.3
 JOINED_A_BATCH = 3
 
 
-def batches(corpus: Corpus, rows: list[int], rng: random.Random) -> list[list[int]]:
+def batches(corpus: Corpus, rows: list[int], rng: random.Random, size: int = BATCH_TOOLS) -> list[list[int]]:
     """Half of the groups are followed by a group from another server on a like subject."""
     by_server = defaultdict(list)
     for row in rng.sample(rows, len(rows)):
@@ -42,7 +42,7 @@ def batches(corpus: Corpus, rows: list[int], rng: random.Random) -> list[list[in
             centre = corpus.vectors[group].mean(0)
             some = rng.sample(range(len(groups)), min(40, len(groups)))
             order += groups.pop(max(some, key=lambda i: corpus.vectors[groups[i]].mean(0) @ centre))
-    return [order[i : i + BATCH_TOOLS] for i in range(0, len(order), BATCH_TOOLS)]
+    return [order[i : i + size] for i in range(0, len(order), size)]
 
 
 def joined(requests: list[Request], rng: random.Random) -> Request:
@@ -51,8 +51,10 @@ def joined(requests: list[Request], rng: random.Random) -> Request:
     return Request("multi", query, parts[0].server, tuple({row: 1 for part in parts for row in part.gold}))
 
 
-def loss(cosines: torch.Tensor, rivals: np.ndarray, gold: list[list[int]]) -> torch.Tensor:
-    chances = (SHARPNESS * cosines).masked_fill(~torch.from_numpy(rivals), -1e4).log_softmax(1)
+def loss(
+    cosines: torch.Tensor, rivals: np.ndarray, gold: list[list[int]], sharpness: float = SHARPNESS
+) -> torch.Tensor:
+    chances = (sharpness * cosines).masked_fill(~torch.from_numpy(rivals), -1e4).log_softmax(1)
     return -torch.stack([row[right].mean() for row, right in zip(chances, gold, strict=True)]).mean()
 
 

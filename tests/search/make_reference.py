@@ -34,17 +34,24 @@ def load(name, kind):
             weight += delta[f"{key}.up"] @ delta[f"{key}.down"]
         elif key in delta:
             weight += delta[key]
-    return network, AutoTokenizer.from_pretrained(**source)
+    return network, AutoTokenizer.from_pretrained(**source), delta
+
+
+def embed(name):
+    network, tokenizer, delta = load(name, AutoModel)
+    for text in TEXTS:
+        states = network(**tokenizer(text, return_tensors="pt")).last_hidden_state[0]
+        state = states.mean(0) if name == "second_embedder" else states[0]
+        vector = state / state.norm()
+        if name == "multilingual":
+            vector = delta["projection.weight"] @ vector + delta["projection.bias"]
+        yield {"text": text, "vector": [round(x, 4) for x in vector.tolist()]}
 
 
 @torch.no_grad()
 def main():
-    network, tokenizer = load("embedder", AutoModel)
-    vectors = []
-    for text in TEXTS:
-        state = network(**tokenizer(text, return_tensors="pt")).last_hidden_state[0, 0]
-        vectors.append({"text": text, "vector": [round(x, 4) for x in (state / state.norm()).tolist()]})
-    network, tokenizer = load("reranker", AutoModelForSequenceClassification)
+    vectors = {name: list(embed(name)) for name in ("embedder", "second_embedder", "multilingual")}
+    network, tokenizer, _ = load("reranker", AutoModelForSequenceClassification)
     scores = []
     for task in TEXTS[:2]:
         for tool in TOOLS:

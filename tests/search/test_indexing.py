@@ -9,10 +9,11 @@ import filelock
 import numpy as np
 import pytest
 
+from mcpproxy.search import text
 from mcpproxy.search.index import Index, vector_key
-from mcpproxy.search.models import install
+from mcpproxy.search.models import recipe
 from mcpproxy.search.vector_store import VectorStore
-from tests.support.ranking import numbered, tool
+from tests.support.ranking import link, numbered, tool
 
 BACKGROUND = """
 import sys
@@ -25,8 +26,12 @@ sys.stdin.read()
 """
 
 
+def key(tool, depth=2):
+    return vector_key(text.passage(tool), depth)
+
+
 def stored(home, tools):
-    return len(VectorStore(home / "cache").read([vector_key(t) for t in tools]))
+    return len(VectorStore(home / "cache").read([key(t) for t in tools], 2))
 
 
 def wait_for(condition):
@@ -69,8 +74,8 @@ def test_a_large_backlog_is_searched_by_keywords_meanwhile(make_ranker):
 def test_a_small_update_and_small_servers_go_before_a_backlog():
     many, small, new = numbered(500), tool("time", "now"), tool("store", "new")
     first = Index([*many, small])
-    assert first.missing(1) == [vector_key(small)]
-    assert Index([*many, small, new], first).missing(2) == [vector_key(new), vector_key(small)]
+    assert first.missing(1) == [key(small, 1)]
+    assert Index([*many, small, new], first).missing(2) == [key(new, 1), key(small, 1)]
 
 
 def test_rankers_that_share_a_home_embed_each_tool_once(make_ranker, embedded, tmp_path, monkeypatch):
@@ -111,7 +116,7 @@ def test_a_suspended_holder_of_the_lock_does_not_stop_a_search(make_ranker, tmp_
 
 def spoil_rows(path):
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute("UPDATE vectors SET vector = zeroblob(768 - rowid % 2)")
+        database.execute("UPDATE vectors SET vector = zeroblob(1536 - rowid % 2)")
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"junk" * 999), spoil_rows])
@@ -138,13 +143,15 @@ def test_a_cache_that_cannot_be_written_costs_only_time(make_ranker, tmp_path):
 def test_models_installed_later_are_used_without_a_restart(make_ranker, tmp_path, models_dir):
     ranker = make_ranker(numbered(3), models=tmp_path / "models")
     assert ranker.rank(["record 1"]).ranking == "keyword"
-    built = install.status(models_dir).folder
-    shutil.copytree(built, tmp_path / "models" / built.name)
-    assert ranker.rank(["record 1"]).ranking == "full"
+    for pack in recipe.current().packs:
+        shutil.copytree(models_dir / pack.folder_name, tmp_path / "models" / pack.folder_name, copy_function=link)
+        ranked, complete = ranker.rank(["record 1"]), pack is recipe.current().extra
+        assert (ranked.ranking, ranked.note is None) == ("full", complete)
+        assert ("second" in ranked.results[0].hits[0].scores) == complete
 
 
 def test_pruning_drops_the_oldest_unused_vectors(tmp_path):
     store, keys = VectorStore(tmp_path), [bytes([n]) for n in range(5)]
     store.write(dict(zip(keys, np.eye(5, 384, dtype=np.float32), strict=True)))
     store.prune({keys[0]}, most=3)
-    assert set(store.read(keys)) == {keys[0], keys[3], keys[4]}
+    assert set(store.read(keys, 1)) == {keys[0], keys[3], keys[4]}

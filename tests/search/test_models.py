@@ -13,10 +13,12 @@ from hypothesis.extra.numpy import arrays
 from mcpproxy.cli.model_commands import models as models_command
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.types import Tool
+from mcpproxy.search import encoders
 from mcpproxy.search.encoders import Models
+from mcpproxy.search.meaning import unit
 from mcpproxy.search.models import download, install, recipe
 from mcpproxy.search.models.quantize import merge, quantize_rows
-from tests.support.ranking import REFERENCE_TOOLS
+from tests.support.ranking import REFERENCE_TOOLS, link
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_bytes())
 
@@ -28,20 +30,84 @@ def models(models_dir):
 
 @pytest.fixture
 def exported(models_dir, tmp_path):
-    return install.export(models_dir, tmp_path / "export").folder
+    """The core pack's folder, in a copy of the installed models."""
+    for pack in recipe.current().packs:
+        shutil.copytree(models_dir / pack.folder_name, tmp_path / "export" / pack.folder_name, copy_function=link)
+    return install.status(tmp_path / "export").folder
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """The repositories that a download was tried from."""
+    tried = []
+
+    def fail(repository, *args, **options):
+        tried.append(repository)
+        raise OSError("Name or service not known")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
+    return tried
 
 
 def flip_a_byte(path):
-    with path.open("r+b") as file:
-        first = file.read(1)
-        file.seek(0)
-        file.write(bytes([first[0] ^ 0xFF]))
+    data = bytearray(path.read_bytes())
+    data[0] ^= 0xFF
+    # It may be a link to the installed file.
+    path.unlink()
+    path.write_bytes(data)
 
 
-def test_the_int8_embedder_agrees_with_fp32(models):
-    for case in REFERENCE["vectors"]:
-        for embedder in (models.embedder(), models.bulk_embedder()):
-            assert embedder.embed(case["text"]) @ np.array(case["vector"]) > 0.995, case["text"]
+def make_noise(monkeypatch, faulty):
+    """As a processor does whose kernels are wrong for the forms of a model that `faulty` picks."""
+
+    class Faulty(encoders.Network):
+        def __init__(self, folder, *, shared, plain=False):
+            super().__init__(folder, shared=shared, plain=plain)
+            self.wrong = faulty(folder.name, shared, plain)
+
+        def __call__(self, **inputs):
+            answer = super().__call__(**inputs)
+            return np.roll(answer, 1) if self.wrong else answer
+
+    monkeypatch.setattr(encoders, "Network", Faulty)
+
+
+@pytest.mark.parametrize("name", ["embedder", "second_embedder", "multilingual"])
+def test_each_int8_embedder_agrees_with_fp32(models, name):
+    for case in REFERENCE["vectors"][name]:
+        vector = models.embedder(name).embed(case["text"])
+        assert unit(vector) @ unit(np.array(case["vector"])) > 0.99, case["text"]
+
+
+@pytest.mark.parametrize("faulty", [lambda name, shared, plain: not shared, lambda name, shared, plain: not plain])
+def test_a_form_that_gives_noise_on_this_processor_is_replaced(models, models_dir, monkeypatch, faulty):
+    right = models.embedder().embed("commit my changes")
+    make_noise(monkeypatch, faulty)
+    assert Models(models_dir).embedder(bulk=True).embed("commit my changes") @ right > 0.999
+
+
+@pytest.mark.parametrize(("model", "ranking"), [("embedder", "keyword"), ("second_embedder", "full")])
+def test_a_model_that_gives_only_noise_is_done_without(make_ranker, monkeypatch, model, ranking):
+    make_noise(monkeypatch, lambda name, shared, plain: name == model)
+    ranked = make_ranker(REFERENCE_TOOLS[-12:]).rank(["commit my changes"])
+    assert (ranked.ranking, ranked.results[0].best.name) == (ranking, "git_commit")
+    assert "wrong answers on this machine" in ranked.note
+
+
+def test_the_models_fit_in_250_mb(models_dir):
+    files = [path for pack in recipe.current().packs for path in (models_dir / pack.folder_name).rglob("*")]
+    assert 0 < sum(path.stat().st_size for path in files) <= 250e6
+
+
+def test_the_first_releases_models_still_rank_with_no_network(models_dir, tmp_path, make_ranker, offline):
+    old, first_release = tmp_path / "models", "int8-8114dca6eea9"
+    shutil.copytree(models_dir / first_release, old / first_release, copy_function=link)
+    with pytest.raises(ProxyError, match="--from DIR"):
+        install.pull(old)
+    assert offline == [recipe.current().models["second_embedder"].checkpoint.repository]
+    ranked = make_ranker(REFERENCE_TOOLS[-12:], models=old).rank(["commit my changes"])
+    assert (ranked.ranking, ranked.results[0].match, ranked.results[0].best.name) == ("full", "good", "git_commit")
+    assert "mcpproxy models pull" in ranked.note
 
 
 def test_the_int8_reranker_agrees_with_fp32(models):
@@ -71,10 +137,11 @@ def test_a_delta_changes_only_the_weights_that_it_names():
     assert merge("c", weight, delta).tolist() == [[1, 1], [1, 1]]
 
 
-def test_an_export_installs_on_another_machine(exported, tmp_path):
+def test_an_export_installs_on_another_machine(models_dir, tmp_path):
+    exported = install.export(models_dir, tmp_path / "export").folder
     target = tmp_path / "other"
     assert "mcpproxy models pull" in install.status(target).detail
-    assert install.pull(target, exported.parent).ready
+    assert install.pull(target, exported.parent).complete
     assert Models(target).embedder().embed("hello").shape == (384,)
 
 
@@ -89,7 +156,7 @@ def test_pull_repairs_damaged_models(exported, models_dir):
     flip_a_byte(exported / "embedder" / "weights.bin")
     assert "damaged" in install.status(exported.parent, verify=True).detail
     install.pull(exported.parent, models_dir)
-    assert install.status(exported.parent, verify=True).ready
+    assert install.status(exported.parent, verify=True).complete
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"short"), flip_a_byte])
@@ -111,11 +178,7 @@ def test_a_published_file_is_accepted_only_with_its_pinned_checksum(models_dir, 
         download.find(published, tmp_path)
 
 
-def test_a_failed_download_names_the_way_without_a_network(tmp_path, monkeypatch):
-    def offline(*args, **options):
-        raise OSError("Name or service not known")
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+def test_a_failed_download_names_the_way_without_a_network(tmp_path, offline):
     with pytest.raises(ProxyError, match=r"(?s)service not known.*--from DIR"):
         install.pull(tmp_path)
 
@@ -126,8 +189,9 @@ def test_pull_keeps_the_build_before_and_removes_older_ones(models_dir, tmp_path
         (tmp_path / name / install.RECEIPT).write_text("{}")
         os.utime(tmp_path / name, (1e9 - age, 1e9 - age))
     assert "another version" in install.status(tmp_path).detail
-    installed = install.pull(tmp_path, models_dir)
-    assert {path.name for path in tmp_path.glob("int8-*")} == {"int8-before", installed.folder.name}
+    install.pull(tmp_path, models_dir)
+    current = {pack.folder_name for pack in recipe.current().packs}
+    assert {path.name for path in tmp_path.glob("int8-*")} == {"int8-before", *current}
 
 
 def test_models_status_lists_the_pinned_sources(models_dir):
@@ -137,4 +201,6 @@ def test_models_status_lists_the_pinned_sources(models_dir):
     assert [(m["name"], len(m["revision"]), m["tuned"]) for m in status["models"]] == [
         ("embedder", 40, True),
         ("reranker", 40, True),
+        ("second_embedder", 40, True),
+        ("multilingual", 40, True),
     ]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from mcpproxy.core.types import Tool
 from mcpproxy.search import fusion, query, text
+from mcpproxy.search.encoders import Models
 from mcpproxy.search.lexical import Keywords, Vocabulary
 from mcpproxy.search.task_search import trim
 from tests.support.ranking import REFERENCE_TOOLS, names, numbered, tool
@@ -67,6 +68,7 @@ def test_an_app_is_named_by_its_own_words_and_hardly_by_common_ones():
     vocabulary = Vocabulary()
     keywords = Keywords(vocabulary, [vocabulary.analyse(each) for each in tools], np.arange(3))
     assert keywords.named_apps(text.words("next time use Context7")).tolist() == [1, 0.5, 0]
+    assert keywords.named_apps(text.words("look it up in time")).tolist() == [0, 1, 0]
     assert keywords.named_apps(text.words("google it")).tolist() == [0, 0, 0.5]
 
 
@@ -88,6 +90,73 @@ def test_a_name_that_is_a_plain_word_does_not_capture_a_sentence(make_ranker):
     ranker = make_ranker(tools)
     assert one(ranker, "search my disk for files called notes").best is tools[1]
     assert one(ranker, "search").best is tools[0]
+
+
+@pytest.mark.parametrize(
+    ("task", "wanted"),
+    [
+        ("commit my fix to the write_file helper", ["git_commit", "write_file"]),
+        ("create a branch for the read_graph bug", ["git_create_branch", "read_graph"]),
+        ("use write_file to commit my thoughts to disk", ["write_file"]),
+        ("commit my thoughts to disk with the write_file tool", ["write_file"]),
+        ("commit my thoughts with filesystem__write_file", ["write_file"]),
+        ("what does read_graph do?", ["read_graph"]),
+    ],
+)
+def test_a_name_in_a_sentence_leads_unless_another_tool_does_the_rest(ranker, task, wanted):
+    result = one(ranker, task)
+    assert [hit.tool.name for hit in result.hits[: len(wanted)]] == wanted
+    assert (result.match, result.only_names) == ("good", False)
+
+
+def test_a_deprecated_tool_yields_to_its_successor_unless_it_is_named(ranker):
+    assert one(ranker, "read a file").best.name == "read_text_file"
+    assert one(ranker, "read_file").best.name == "read_file"
+
+
+@pytest.mark.parametrize(
+    ("description", "deprecated"),
+    [
+        ("Read a file. DEPRECATED: Use read_text_file instead.", True),
+        ("[Deprecated] Lists users", True),
+        ("Lists users. This tool is deprecated.", True),
+        ("Finds deprecated packages", False),
+        ("Sets a flag to ACTIVE or DEPRECATED", False),
+        ("Lists users. The page parameter is deprecated.", False),
+    ],
+)
+def test_only_a_tool_that_says_so_of_itself_is_deprecated(description, deprecated):
+    assert text.is_deprecated(tool("app", "name", description)) == deprecated
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"), [("brnach", "branch"), ("direvtory", "directory"), ("reword", "reword"), ("restage", "restage")]
+)
+def test_a_slip_is_corrected_and_a_rare_word_is_not(models_dir, typed, read):
+    vocabulary, knows = Vocabulary(), Models(models_dir).reranker().tokenizer.knows
+    known = vocabulary.analyse(tool("app", "record", "Records a branch or directory, with its restages"))
+    assert (Keywords(vocabulary, [known], np.arange(1)).correction(typed, knows) or typed) == read
+
+
+@pytest.mark.parametrize("task", ["send a Slack message to the design channel", "what is the weather in Oslo"])
+def test_narrowing_to_an_app_does_not_make_its_tools_fit(ranker, task):
+    for app in ("git", "memory", "time"):
+        (result,) = ranker.rank([task], limit=5, app=app).results
+        assert {hit.tool.server for hit in result.hits} == {app}
+        assert result.match != "good"
+
+
+def test_narrowing_to_the_right_app_changes_nothing_about_its_best_tool(ranker):
+    (narrowed,) = ranker.rank(["show the commit history"], app="git").results
+    assert (narrowed.match, narrowed.best) == ("good", one(ranker, "show the commit history").best)
+    assert ranker.rank(["git_log"], limit=1, app="time").results[0].best.server == "time"
+
+
+def test_a_task_and_the_tools_have_vectors_in_one_space(ranker):
+    result = one(ranker, "commit my changes")
+    stranger = tool("new", "not_indexed")
+    cosines = ranker.tool_vectors([result.best, stranger]) @ result.vector
+    assert cosines.tolist() == pytest.approx([result.hits[0].scores["cosine"], 0], abs=0.001)
 
 
 def test_nothing_is_listed_when_nothing_fits_unless_a_limit_asks(ranker):
@@ -173,6 +242,14 @@ def test_thousands_of_look_alikes_leave_room_for_other_apps(make_ranker, tmp_pat
     ranker = make_ranker([*numbered(3000), other], models=tmp_path)
     assert other.full_name in names(one(ranker, "fetch the record from the archive", limit=5))
     assert one(ranker, "fetch record 2718").best.name == "get_record_2718"
+
+
+def test_the_tools_of_a_large_app_are_no_crowd_just_because_they_share_its_subject(make_ranker, tmp_path):
+    things = [f"{a}{b}" for a in "bcdfghjklm" for b in ("ank", "ork", "ulp", "isp", "ent", "azz")]
+    siblings = [tool("hub", f"list_{t}", f"List {t} of a repository, by {t}er or {t}ist") for t in things]
+    tools = [tool("hub", "list_repository", "List a repository"), *siblings, tool("clock", "now", "The time")]
+    result = one(make_ranker(tools, models=tmp_path), "list a repository", limit=5)
+    assert {hit.tool.server for hit in result.hits} == {"hub"}
 
 
 def test_without_models_keywords_answer_and_say_so(make_ranker, tmp_path):

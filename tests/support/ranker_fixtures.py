@@ -2,7 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from mcpproxy.search.encoders import Embedder
+from mcpproxy.core.types import Tool
+from mcpproxy.search.meaning import Interpreter
 from mcpproxy.search.ranker import Ranker
 from tests.support.ranking import REFERENCE_TOOLS, paths
 
@@ -25,9 +26,9 @@ def ranker(shared_home, models_dir):
 def make_ranker(tmp_path, models_dir):
     with ExitStack() as stack:
 
-        def make(tools, home=tmp_path, models=models_dir):
+        def make(tools, home=tmp_path, models=models_dir, about=None):
             ranker = stack.enter_context(closing(Ranker(paths(home, models))))
-            ranker.set_tools(tools)
+            ranker.set_tools(tools, about)
             return ranker
 
         yield make
@@ -36,11 +37,12 @@ def make_ranker(tmp_path, models_dir):
 @pytest.fixture
 def embedded(monkeypatch):
     """The names of the tools that the real model is given, in order."""
-    seen, embed = [], Embedder.embed_tool
+    seen, embed = [], Interpreter.describe
 
-    def watch(self, tool):
-        seen.append(tool.name)
-        return embed(self, tool)
+    def watch(self, entry):
+        if isinstance(entry, Tool):
+            seen.append(entry.name)
+        return embed(self, entry)
 
-    monkeypatch.setattr(Embedder, "embed_tool", watch)
+    monkeypatch.setattr(Interpreter, "describe", watch)
     return seen

@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 from pathlib import Path
 
 from mcpproxy.core.paths import Paths
@@ -20,6 +22,14 @@ def numbered(count, server="store"):
 
 def paths(folder, models):
     return Paths(folder / "config.toml", folder / "data", folder / "cache", models)
+
+
+def link(source, target):
+    """Copies a model's file. The large ones are linked where that can be done, so a test must not change them."""
+    try:
+        (os.link if Path(source).stat().st_size > 1_000_000 else shutil.copyfile)(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def names(result):

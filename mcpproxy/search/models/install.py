@@ -1,6 +1,6 @@
 """The models folder: whether it is ready, filling it, and copying it for a machine with no network.
 
-Each recipe is built in a folder of its own name, which appears in one step and never changes afterwards, because
+Each pack is built in a folder of its own name, which appears in one step and never changes afterwards, because
 running proxies map its files.
 """
 
@@ -10,13 +10,14 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.files import locked
 from mcpproxy.search.models import download, recipe
+from mcpproxy.search.models.recipe import Pack, Published
 
 Progress = Callable[[int, int], None]
 
@@ -25,83 +26,127 @@ RECEIPT_VERSION = 1
 FILES = ("model.onnx", "weights.bin", "tokenizer.json")
 # Another pull may be downloading on a slow line.
 PULL_LOCK_SECONDS = 1800
+_DAMAGE = (OSError, ValueError, LookupError, TypeError)
+_CURE = "Run: mcpproxy models pull"
 
 
 @dataclass(frozen=True)
 class Status:
-    """Whether the models can be used, and if not, what to do."""
+    """What is installed. `detail` says so to a person, with the command to run if something is missing."""
 
     ready: bool
+    """The core pack is there, so searches are ranked by models."""
     detail: str
     folder: Path
+    """Of the core pack."""
+    complete: bool = False
+    """The extra pack is there too."""
+    damaged: bool = False
 
 
 def status(models_dir: Path, *, verify: bool = False) -> Status:
     """Checks the files' sizes, and with `verify` their checksums."""
-    folder = models_dir / recipe.current().folder_name
+    plan = recipe.current()
+    folder, sizes = models_dir / plan.core.folder_name, []
     try:
-        if not folder.exists():
-            state = "are for another version of mcpproxy" if any(models_dir.glob("int8-*")) else "are not installed"
-            return Status(False, f"The ranking models {state}. Run: mcpproxy models pull", folder)
-        size = _check(folder, verify)
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        return Status(False, f"The ranking models are damaged ({error}). Run: mcpproxy models pull", folder)
-    return Status(True, f"The ranking models are ready: {size / 1e6:.0f} MB in {folder}", folder)
+        for pack in plan.packs:
+            if not (models_dir / pack.folder_name).exists():
+                break
+            sizes.append(_check(pack, models_dir, verify))
+    except _DAMAGE as error:
+        return Status(bool(sizes), f"The ranking models are damaged ({error}). {_CURE}", folder, damaged=True)
+    if not sizes:
+        state = "are for another version of mcpproxy" if any(models_dir.glob("int8-*")) else "are not installed"
+        return Status(False, f"The ranking models {state}. {_CURE}", folder)
+    if len(sizes) < len(plan.packs):
+        return Status(
+            True, f"Some ranking models are missing, so search is less exact, and English only. {_CURE}", folder
+        )
+    return Status(True, f"The ranking models are ready: {sum(sizes) / 1e6:.0f} MB in {models_dir}", folder, True)
 
 
 def pull(models_dir: Path, source: Path | None = None, progress: Progress | None = None) -> Status:
-    """Install the models unless they are there and intact.
+    """Install the packs that are not there and intact. One that was finished stays, even if the next fails.
 
     `source` is an export, or any folder with the published files beneath it. `progress` gets bytes done and in all.
     """
-    return _install(models_dir, lambda staging: _fill(staging, source, progress or (lambda done, total: None)))
+    if missing := _missing(models_dir):
+        total, done = sum(file.size for pack in missing for file in pack.published), 0
+
+        def get(file: Published) -> Path:
+            nonlocal done
+            report = progress or (lambda done, total: None)
+            path = download.find(file, source) if source else download.fetch(file, lambda n: report(done + n, total))
+            done += file.size
+            report(done, total)
+            return path
+
+        def fill(pack: Pack, staging: Path) -> None:
+            if source and (exported := _exported(pack, source)):
+                _copy(pack, exported, staging)
+            else:
+                _build(pack, staging, {file: get(file) for file in pack.published})
+
+        _install(models_dir, fill)
+        _remove_old(models_dir)
+    return status(models_dir)
 
 
 def export(models_dir: Path, target: Path) -> Status:
     installed = status(models_dir, verify=True)
-    if not installed.ready:
+    if not installed.complete:
         raise ProxyError(installed.detail)
-    return _install(target, lambda staging: _copy(installed.folder, staging), tidy=False)
+    _install(target, lambda pack, staging: _copy(pack, models_dir, staging))
+    return status(target)
 
 
-def _names() -> list[str]:
-    return [f"{model}/{file}" for model in recipe.current().models for file in FILES]
+def _names(pack: Pack) -> list[str]:
+    return [f"{model}/{file}" for model in pack.models for file in FILES]
 
 
-def _check(folder: Path, verify: bool) -> int:
+def _check(pack: Pack, models_dir: Path, verify: bool) -> int:
+    """The pack's size in bytes."""
+    folder = models_dir / pack.folder_name
     receipt = json.loads((folder / RECEIPT).read_bytes())
     if receipt["version"] != RECEIPT_VERSION:
         raise ValueError(f"{RECEIPT} is not in format version {RECEIPT_VERSION}")
-    for name in _names():
+    for name in _names(pack):
         path, expected = folder / name, receipt["files"][name]
         if path.stat().st_size != expected["bytes"] or (verify and recipe.sha256(path) != expected["sha256"]):
             raise ValueError(f"{path} has changed")
-    return sum(receipt["files"][name]["bytes"] for name in _names())
+    return sum(receipt["files"][name]["bytes"] for name in _names(pack))
 
 
-def _install(models_dir: Path, fill: Callable[[Path], None], *, tidy: bool = True) -> Status:
+def _intact(pack: Pack, models_dir: Path) -> bool:
     try:
-        if (found := status(models_dir, verify=True)).ready:
-            return found
+        _check(pack, models_dir, verify=True)
+    except _DAMAGE:
+        return False
+    return True
+
+
+def _missing(models_dir: Path) -> list[Pack]:
+    return [pack for pack in recipe.current().packs if not _intact(pack, models_dir)]
+
+
+def _install(models_dir: Path, fill: Callable[[Pack, Path], None]) -> None:
+    try:
         models_dir.mkdir(parents=True, exist_ok=True)
         with locked(models_dir / "models", PULL_LOCK_SECONDS):
-            if not status(models_dir, verify=True).ready:
-                with _staged(found.folder) as staging:
-                    fill(staging)
-            if tidy:
-                _remove_old(found.folder)
+            for pack in _missing(models_dir):
+                with _staged(pack, models_dir / pack.folder_name) as staging:
+                    fill(pack, staging)
     except OSError as error:
         raise ProxyError(f"Could not write the models to {models_dir}: {error}") from error
-    return status(models_dir)
 
 
 @contextmanager
-def _staged(folder: Path) -> Iterator[Path]:
+def _staged(pack: Pack, folder: Path) -> Iterator[Path]:
     for abandoned in folder.parent.glob(".int8-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".int8-", ignore_cleanup_errors=True) as name:
         staging = Path(name, "new")
-        for model in recipe.current().models:
+        for model in pack.models:
             (staging / model).mkdir(parents=True)
         yield staging
         if folder.exists():
@@ -109,49 +154,39 @@ def _staged(folder: Path) -> Iterator[Path]:
         staging.rename(folder)
 
 
-def _remove_old(folder: Path) -> None:
+def _remove_old(models_dir: Path) -> None:
     """The newest of the other builds stays, since a proxy of the version before may still be running."""
-    others = [receipt.parent for receipt in folder.parent.glob(f"int8-*/{RECEIPT}") if receipt.parent != folder]
-    for old in sorted(others, key=lambda path: path.stat().st_mtime)[:-1]:
-        shutil.rmtree(old, ignore_errors=True)
+    current = {pack.folder_name for pack in recipe.current().packs}
+    others = [receipt.parent for receipt in models_dir.glob(f"int8-*/{RECEIPT}") if receipt.parent.name not in current]
+    with suppress(OSError):  # Another pull may be tidying too.
+        for old in sorted(others, key=lambda path: path.stat().st_mtime)[:-1]:
+            shutil.rmtree(old, ignore_errors=True)
 
 
-def _copy(built: Path, staging: Path) -> None:
-    for name in (*_names(), RECEIPT):
-        shutil.copyfile(built / name, staging / name)
+def _exported(pack: Pack, source: Path) -> Path | None:
+    """The export that holds this pack. `source` may be the export, or one of the folders in it."""
+    if not source.is_dir():
+        raise ProxyError(f"{source} is not a folder. Name one that `mcpproxy models export` made.")
+    folder = source.parent if (source / RECEIPT).exists() else source
+    if not (folder / pack.folder_name).exists():
+        return None
+    if not _intact(pack, folder):
+        raise ProxyError(f"The export in {source} is damaged or incomplete. Export and copy it again.")
+    return folder
 
 
-def _fill(staging: Path, source: Path | None, progress: Progress) -> None:
-    plan = recipe.current()
-    if source:
-        if not source.is_dir():
-            raise ProxyError(f"{source} is not a folder. Name one that `mcpproxy models export` made.")
-        exported = status(source.parent if source.name == plan.folder_name else source, verify=True)
-        if exported.ready:
-            _copy(exported.folder, staging)
-            return
-        if exported.folder.exists():
-            raise ProxyError(f"The export in {source} is damaged or incomplete. Export and copy it again.")
-    total, done = sum(file.size for file in plan.published), 0
-
-    def received(count: int) -> None:
-        progress(done + count, total)
-
-    paths = {}
-    for file in plan.published:
-        paths[file] = download.find(file, source) if source else download.fetch(file, received)
-        received(file.size)
-        done += file.size
-    _build(staging, paths)
+def _copy(pack: Pack, models_dir: Path, staging: Path) -> None:
+    for name in (*_names(pack), RECEIPT):
+        shutil.copyfile(models_dir / pack.folder_name / name, staging / name)
 
 
-def _build(staging: Path, paths: dict[recipe.Published, Path]) -> None:
+def _build(pack: Pack, staging: Path, paths: dict[Published, Path]) -> None:
     from mcpproxy.search.models.quantize import write_weights
 
-    for name, model in recipe.current().models.items():
+    for name, model in pack.models.items():
         graph, weights, tokenizer = (staging / name / file for file in FILES)
         shutil.copyfile(model.graph, graph)
         shutil.copyfile(paths[model.tokenizer], tokenizer)
         write_weights(paths[model.checkpoint], model.delta, json.loads(model.layout.read_bytes()), weights)
-    files = {n: {"bytes": (staging / n).stat().st_size, "sha256": recipe.sha256(staging / n)} for n in _names()}
+    files = {n: {"bytes": (staging / n).stat().st_size, "sha256": recipe.sha256(staging / n)} for n in _names(pack)}
     (staging / RECEIPT).write_text(json.dumps({"version": RECEIPT_VERSION, "files": files}, indent=1))

@@ -24,6 +24,9 @@ class Checkpoint:
             self._header: Json = json.loads(file.read(length))
         self._start = 8 + length
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._header
+
     def __getitem__(self, name: str) -> Floats:
         entry = self._header[name]
         begin, end = entry["data_offsets"]
@@ -59,9 +62,14 @@ def write_weights(checkpoint: Path, delta_file: Path | None, layout: Sequence[Js
     if delta_file:
         with np.load(delta_file) as archive:
             delta = dict(archive)
+
+    def tensor(name: str) -> Floats:
+        """A delta may also bring a layer that the published model lacks."""
+        return merge(name, tensors[name], delta) if name in tensors else delta[name].astype(np.float32)
+
     with target.open("wb") as file:
         for entry in layout:
-            weight = np.concatenate([merge(name, tensors[name], delta) for name in entry["sources"]])
+            weight = np.concatenate([tensor(name) for name in entry["sources"]])
             if entry["form"] == "float":
                 parts = {entry["offset"]: weight.tobytes()}
             else:

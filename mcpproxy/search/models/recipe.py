@@ -36,7 +36,7 @@ class Published:
 
 @dataclass(frozen=True)
 class Model:
-    """The published files of one model, and what is made from them."""
+    """What one int8 model is made from."""
 
     checkpoint: Published
     tokenizer: Published
@@ -53,26 +53,10 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """All the models of this version."""
+class Pack:
+    """Models that are built together, in one folder. An upgrade keeps each pack that it doesn't change."""
 
     models: dict[str, Model]
-
-    @classmethod
-    def read(cls, folder: Path) -> Recipe:
-        manifest = json.loads((folder / "manifest.json").read_bytes())
-        models = {}
-        for name, entry in manifest["models"].items():
-            origin = entry["repository"], entry["revision"], entry["licence"]
-            files = {n: Published(*origin, n, f["bytes"], f["sha256"]) for n, f in entry["files"].items()}
-            models[name] = Model(
-                files["model.safetensors"],
-                files["tokenizer.json"],
-                folder / entry["graph"],
-                folder / entry["layout"],
-                folder / entry["delta"] if "delta" in entry else None,
-            )
-        return cls(models)
 
     @cached_property
     def folder_name(self) -> str:
@@ -81,6 +65,43 @@ class Recipe:
     @property
     def published(self) -> list[Published]:
         return list(dict.fromkeys(f for model in self.models.values() for f in (model.checkpoint, model.tokenizer)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Ranking needs the `core` pack. The `extra` one makes it more exact, and lets it read other languages."""
+
+    folder: Path
+    core: Pack
+    extra: Pack
+
+    @classmethod
+    def read(cls, folder: Path) -> Recipe:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        packs: dict[str, dict[str, Model]] = {"core": {}, "extra": {}}
+        for name, entry in manifest["models"].items():
+            origin = entry["repository"], entry["revision"], entry["licence"]
+            files = {n: Published(*origin, n, f["bytes"], f["sha256"]) for n, f in entry["files"].items()}
+            packs[entry["pack"]][name] = Model(
+                files["model.safetensors"],
+                files["tokenizer.json"],
+                folder / entry["graph"],
+                folder / entry["layout"],
+                folder / entry["delta"] if "delta" in entry else None,
+            )
+        return cls(folder, Pack(packs["core"]), Pack(packs["extra"]))
+
+    @property
+    def packs(self) -> tuple[Pack, Pack]:
+        return self.core, self.extra
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return self.core.models | self.extra.models
+
+    def built(self, models_dir: Path, name: str) -> Path:
+        """The folder of one installed model."""
+        return models_dir / (self.core if name in self.core.models else self.extra).folder_name / name
 
 
 @cache

@@ -1,0 +1,80 @@
+"""The vectors of a task or tool in any language.
+
+Two English embedders each give one. For another language, the multilingual model guesses what they would give for the
+translation, so texts of all languages lie in the same two spaces and each tool is indexed once.
+"""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcpproxy.core.types import Tool
+from mcpproxy.search import language, text
+from mcpproxy.search.encoders import TASK_TOKENS, TOOL_TOKENS, WIDTH, Embedder, Floats, Models, ModelsUnavailable
+from mcpproxy.search.purposes import Purpose
+
+log = logging.getLogger(__name__)
+
+# The guess's share of a foreign text's vectors. The rest is the English embedders' own reading, which catches the
+# names and loan words in a task, and a tool's name and parameters, which are seldom translated.
+TASK_GUESS = 0.75
+TOOL_GUESS = 0.5
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What the embedders make of one text."""
+
+    vectors: Floats
+    """A row of unit length for each embedder that was asked."""
+    foreign: bool
+
+
+class Interpreter:
+    """The embedders that can be had. Raises ModelsUnavailable without the first; does without the others."""
+
+    def __init__(self, models: Models, *, bulk: bool = False) -> None:
+        self._models = models
+        self._embedders = [models.embedder(bulk=bulk)]
+        self.problem: str | None = None
+        """Why the extra models are not used."""
+        try:
+            self._embedders.append(models.embedder("second_embedder", bulk=bulk))
+        except ModelsUnavailable as error:
+            self.problem = error.message
+        self.depth = len(self._embedders)
+
+    def is_foreign(self, words: str) -> bool:
+        split = self._embedders[0].tokenizer
+        return not language.is_english(words, lambda word: len(split(f" {word}", TASK_TOKENS)))
+
+    def read(self, task: str, depth: int | None = None) -> Meaning:
+        """`depth` asks only that many embedders."""
+        foreign = self.is_foreign(task)
+        return Meaning(self._vectors(task, TASK_TOKENS, self._embedders[:depth], TASK_GUESS * foreign), foreign)
+
+    def describe(self, entry: Tool | Purpose) -> Meaning:
+        if isinstance(entry, Purpose):
+            return self.read(entry.text)
+        foreign = self.is_foreign(text.description(entry))
+        return Meaning(self._vectors(text.passage(entry), TOOL_TOKENS, self._embedders, TOOL_GUESS * foreign), foreign)
+
+    def _vectors(self, words: str, limit: int, embedders: list[Embedder], share: float) -> Floats:
+        vectors = np.stack([embedder.embed(words, limit) for embedder in embedders])
+        if not share or self.depth == 1:
+            return vectors
+        try:
+            guess = self._models.embedder("multilingual").embed(words, limit).reshape(-1, WIDTH)
+        except ModelsUnavailable as error:
+            log.warning("A text in another language was read as English: %s", error.message)
+            self.problem = error.message
+            return vectors
+        return unit(np.float32(share) * unit(guess[: len(vectors)]) + np.float32(1 - share) * vectors)
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return scaled
