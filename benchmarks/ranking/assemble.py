@@ -2,7 +2,8 @@
 
 python benchmarks/ranking/assemble.py SETS OUT
 
-Those are the ones in sets/ with a servers.txt, and etom-10000: etom's queries among the catalog's first 10,000 tools.
+Those are the ones in sets/ with a servers.txt or an apps.jsonl, and etom-10000: etom's queries among
+the catalog's first 10,000 tools.
 """
 
 from __future__ import annotations
@@ -26,6 +27,13 @@ def main() -> None:
         servers = set(listed.read_text("utf-8").split())
         tools = [line for line in catalog if json.loads(line)["server"] in servers]
         write(output / listed.parent.name, tools, listed.with_name("queries.jsonl"))
+    for listed in Path(__file__).parent.glob("sets/*/apps.jsonl"):
+        # Each app takes the tools of its `source`, under the name that a user might give it.
+        apps = {app["source"]: app["server"] for app in map(json.loads, listed.read_bytes().splitlines())}
+        entries = [entry for entry in map(json.loads, catalog) if entry["server"] in apps]
+        tools = [json.dumps(entry | {"server": apps[entry["server"]]}).encode() + b"\n" for entry in entries]
+        write(output / listed.parent.name, tools, listed.with_name("queries.jsonl"))
+        shutil.copyfile(listed, output / listed.parent.name / listed.name)
     write(output / "etom-10000", catalog[:10_000], sets / "etom/queries.jsonl")
 
 

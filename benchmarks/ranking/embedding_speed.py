@@ -1,4 +1,4 @@
-"""Tools embedded a second on one thread: mcpproxy's int8 model, against fp32 sentence-transformers.
+"""Tools embedded a second on one thread: the first embedder in int8, against fp32 sentence-transformers.
 
 python benchmarks/ranking/embedding_speed.py TOOLS.jsonl --reference-python OTHER_ENV/bin/python
 
@@ -52,12 +52,12 @@ def main() -> None:
     job = json.dumps(
         {"repository": source.repository, "revision": source.revision, "tokens": TOOL_TOKENS + 2, "texts": texts}
     )
-    embedder = Models(Paths.find().models).bulk_embedder()
+    embedder = Models(Paths.find().models).embedder(bulk=True)
     ours, theirs = [], []
     for _ in range(options.rounds):
         start = time.process_time()
-        for tool in tools:
-            embedder.embed_tool(tool)
+        for passage in texts:
+            embedder.embed(passage, TOOL_TOKENS)
         ours.append(len(tools) / (time.process_time() - start))
         seconds = subprocess.check_output([options.reference_python, "-c", REFERENCE], input=job, text=True)
         theirs.append(len(tools) / float(seconds))

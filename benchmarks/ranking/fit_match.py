@@ -1,164 +1,140 @@
-"""Calibrate `match`, and write mcpproxy/ranking/calibration.json.
+"""Calibrate `match`, and write mcpproxy/search/calibration.json.
 
-python benchmarks/ranking/fit_match.py SET_DIR... [--test SET_DIR...]
+python benchmarks/ranking/fit_match.py TUNING_SET_DIR...
 
-Each sampled task is searched for with and without its app, in catalogs of several sizes. In the table, a task is
-judged by models that were fitted without it, on the other three quarters. Test sets take no part in any fit.
+Each sampled task is searched for with and without its app, in a small catalog and in the whole one. The thresholds, and
+the table, come from models that were fitted without the task's own app. report.py measures the result on other sets.
 """
 
 from __future__ import annotations
 
-import argparse
 import json
 import random
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from harness import TaskSet, embedder, header, percent, reranker, row
+from harness import TaskSet, header, percent, row, search
 
 from mcpproxy.core.types import Json
 from mcpproxy.evaluation.sets import Query
 from mcpproxy.search import match
 from mcpproxy.search.encoders import Floats
 from mcpproxy.search.evidence import SearchScope
-from mcpproxy.search.task_search import TaskSearch
+from mcpproxy.search.task_search import WEIGHTS, TaskSearch
 
 NO_TOOL = Path(__file__).parents[2] / "models" / "training" / "no_tool.txt"
-SAMPLE = 250
-SIZES = (10, 100, None)
+SAMPLE = 300
+SMALL_CATALOG = 40
 FOLDS = 4
-# Each verdict's threshold is the lowest that catches this share of its tasks, in every set and at every size.
-CAUGHT = {"weak": ("removed", 0.63), "none": ("unanswerable", 0.92)}
-# A smaller group of tasks sets no threshold, unless there is no other.
-LARGE_GROUP = 50
+# Reranking the runners-up seldom changes the verdict, and would take most of the time.
+LEADER_ONLY = replace(WEIGHTS, candidates=1)
+# `good` is given to this share of the tasks whose app is absent, and `none` to this share of those that have a tool.
+WRONGLY_GOOD, WRONGLY_NONE = 0.10, 0.003
 # A larger one lets the task's vector count for more against the ridge.
-VECTOR_SCALE = 1.5
+VECTOR_SCALE = {"weak": 0.7, "none": 1.5}
+# What each model learns to tell apart. A task whose tool is there but not first is no lesson for `weak`.
+CLASSES = {"weak": (("first",), ("removed", "no tool")), "none": (("first", "behind"), ("no tool",))}
 
 
 @dataclass(frozen=True)
 class Case:
+    """One search by one kind of ranking."""
+
     set: str
-    size: int | None
+    fold: int
     truth: str
-    """answerable, removed (its app is), or unanswerable."""
-    task: str
-    signals: dict[str, dict[str, float]]
-
-    @property
-    def fold(self) -> int:
-        return zlib.crc32(self.task.encode()) % FOLDS
-
-    @cached_property
-    def vector(self) -> Floats:
-        return embedder().embed(self.task)
-
-    def chance(self, model: Json, stage: str) -> float:
-        return match.chance(model, self.signals[stage], None if stage == "keyword" else self.vector)
+    """The right tool is first, or behind; or its app was removed; or there could be no tool."""
+    signals: dict[str, float]
+    vector: Floats | None
 
 
-def read(view: SearchScope, query: Query) -> tuple[str, dict[str, dict[str, float]]] | None:
-    """The task as the models read it, and each stage's signals; nothing for a task that names a tool."""
-    keywords, search = TaskSearch(view, None, None), TaskSearch(view, embedder(), reranker())
-    plain, first = keywords.first_stage(query.text), search.first_stage(query.text)
-    second = search.second_stage(first)
-    if not second:
-        return None
-    return first.words, {
-        "keyword": keywords.signals(plain, {}),
-        "first": search.signals(first, {}),
-        "both": search.signals(first, second),
-    }
+def read(name: str, fold: int, view: SearchScope, query: Query, absent: str | None) -> Iterator[Case]:
+    for ranker in (TaskSearch(view, None, None), search(view, rerank=False), search(view, weights=LEADER_ONLY)):
+        reading = ranker.read(query.text)
+        if reading.clues.mentions.asked or reading.clues.mentions.spoken_of:
+            return
+        scores = ranker.score(reading)
+        leader = view.tools[scores.final.argmax()].full_name
+        truth = absent or ("first" if any(leader in need for need in query.needs) else "behind")
+        signals, vector = ranker.signals(reading, scores), reading.meaning.vectors[0] if reading.meaning else None
+        yield Case(name, fold, truth, signals, vector)
+        if "reranker" in signals:
+            yield Case(name, fold, truth, {key: value for key, value in signals.items() if key != "reranker"}, vector)
 
 
-def cases(tasks: TaskSet) -> Iterator[Case]:
+def cases(tasks: TaskSet, absent: str = "removed") -> Iterator[Case]:
     rng = random.Random(0)
     apps = defaultdict(list)
     for tool in tasks.index.tools:
         apps[tool.server].append(tool.full_name)
-    answerable = [query for query in tasks.queries if query.needs]
-    for query in rng.sample(answerable, min(SAMPLE, len(answerable))) + tasks.of_kind("none"):
-        gold = [min(need) for need in query.needs]
-        own = [app for app, names in apps.items() if any(not need.isdisjoint(names) for need in query.needs)]
-        siblings = [name for app in own for name in apps[app]]
+    for query in rng.sample(tasks.queries, min(SAMPLE, len(tasks.queries))):
+        gold = sorted(set().union(*query.needs))
+        own = [app for app, names in apps.items() if not set(names).isdisjoint(gold)]
         strangers = [name for app in rng.sample(list(apps), len(apps)) if app not in own for name in apps[app]]
-        for size in SIZES:
-            catalogs = {"answerable": list(dict.fromkeys(gold + siblings + strangers)), "removed": strangers}
-            for truth, names in (catalogs if gold else {"unanswerable": strangers}).items():
-                view = (
-                    tasks.whole if len(names[:size]) == len(tasks.index.tools) else tasks.view(frozenset(names[:size]))
-                )
-                if names and (found := read(view, query)):
-                    yield Case(tasks.name, size, truth, *found)
+        everything = list(dict.fromkeys(gold + [name for app in own for name in apps[app]] + strangers))
+        fold = zlib.crc32((own[0] if own else query.text).encode()) % FOLDS
+        for names, truth in ((everything, None), (strangers, absent))[0 if gold else 1 :]:
+            for size in {min(SMALL_CATALOG, len(names)), len(names)}:
+                view = tasks.whole if size == len(tasks.index.tools) else tasks.view(frozenset(names[:size]))
+                yield from read(tasks.name, fold, view, query, truth)
 
 
-def regress(stage: str, some: list[Case]) -> Json:
+def regress(verdict: str, some: list[Case]) -> Json:
     """Ridge logistic regression by Newton's method, with the two classes weighing the same."""
-    names = list(some[0].signals[stage])
-    raw = np.array([[case.signals[stage][name] for name in names] for case in some])
+    names, scale = list(some[0].signals), VECTOR_SCALE[verdict]
+    raw = np.array([[case.signals[name] for name in names] for case in some])
     mean, spread = raw.mean(0), raw.std(0) + 1e-6
-    vectors = [] if stage == "keyword" else [VECTOR_SCALE * np.array([case.vector for case in some])]
+    vectors = [] if some[0].vector is None else [scale * np.array([case.vector for case in some])]
     x = np.column_stack([(raw - mean) / spread, *vectors, np.ones(len(some))])
-    y = np.array([case.truth == "answerable" for case in some])
+    y = np.array([case.truth in CLASSES[verdict][0] for case in some])
     weight, w = np.where(y, 0.5 / y.mean(), 0.5 / (~y).mean()), np.zeros(x.shape[1])
-    for _ in range(12):
+    for _ in range(10):
         p = (1 + np.tanh(x @ w / 2)) / 2
         w -= np.linalg.solve((x.T * weight * p * (1 - p)) @ x + np.eye(len(w)), x.T @ (weight * (p - y)) + w)
     plain = w[: len(names)] / spread
     model = {"bias": round(w[-1] - plain @ mean, 3), "weights": dict(zip(names, plain.round(3).tolist(), strict=True))}
-    return model | ({"direction": (VECTOR_SCALE * w[len(names) : -1]).round(3).tolist()} if vectors else {})
+    return model | ({"direction": (scale * w[len(names) : -1]).round(3).tolist()} if vectors else {})
 
 
-def fit(stage: str, verdict: str, everything: list[Case]) -> list[Json]:
+def fit(verdict: str, everything: list[Case]) -> list[Json]:
     """A model without each fold, then one on all. Their threshold comes from tasks that a model has not seen."""
-    truth, share = CAUGHT[verdict]
-    some = [case for case in everything if case.truth in ("answerable", truth)]
-    models = [regress(stage, [case for case in some if case.fold != fold]) for fold in range(FOLDS + 1)]
-    groups = defaultdict(list)
-    for case in some:
-        if case.truth == truth:
-            groups[case.set, case.size].append(case.chance(models[case.fold], stage))
-    large = [group for group in groups.values() if len(group) >= LARGE_GROUP] or groups.values()
-    return [{"below": round(max(np.quantile(group, share) for group in large), 5)} | model for model in models]
+    some = [case for case in everything if any(case.truth in truths for truths in CLASSES[verdict])]
+    models = [regress(verdict, [case for case in some if case.fold != fold]) for fold in range(FOLDS + 1)]
+    counted, share = (("removed",), 1 - WRONGLY_GOOD) if verdict == "weak" else (CLASSES["none"][0], WRONGLY_NONE)
+    chances = [match.chance(models[c.fold], c.signals, c.vector) for c in some if c.truth in counted]
+    return [{"below": round(np.quantile(chances, share), 5)} | model for model in models]
 
 
 def calibrate(some: list[Case]) -> list[Json]:
     calibrations: list[Json] = [defaultdict(dict) for _ in range(FOLDS + 1)]
-    for stage in some[0].signals:
-        for verdict in CAUGHT if stage == "first" else ("weak",):
-            for calibration, model in zip(calibrations, fit(stage, verdict, some), strict=True):
-                calibration[stage][verdict] = model
+    for kind in dict.fromkeys(match.kind(case.signals) for case in some):
+        own = [case for case in some if match.kind(case.signals) == kind]
+        for verdict in ("weak",) if kind == "keyword" else CLASSES:
+            for calibration, model in zip(calibrations, fit(verdict, own), strict=True):
+                calibration[kind][verdict] = model
     return calibrations
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", type=Path, nargs="+")
-    parser.add_argument("--test", type=Path, nargs="+", default=[])
-    options = parser.parse_args()
-    sets = list(map(TaskSet.read, options.sets))
+    sets = [TaskSet.read(Path(name)) for name in sys.argv[1:]]
     talk = [Query(line, "none", line, (), None) for line in NO_TOOL.read_text("utf-8").splitlines()]
-    fitted = [case for tasks in (*sets, TaskSet("no tool", talk, sets[0].index)) for case in cases(tasks)]
-    tested = [case for folder in options.test for case in cases(TaskSet.read(folder))]
-    *without, written = calibrate(fitted)
+    found = [case for tasks in sets for case in cases(tasks)]
+    found += cases(TaskSet("no tool", talk, sets[0].index), "no tool")
+    *without, written = calibrate(found)
     match.CALIBRATION.write_text(json.dumps({"version": 1, **written}) + "\n")
 
     verdicts = defaultdict(list)
-    for case, calibration in [(case, without[case.fold]) for case in fitted] + [(case, written) for case in tested]:
-        verdicts[case.set, case.size, case.truth].append(match.judge(case.signals["both"], case.vector, calibration)[0])
-    doubt, none = ("weak", "none"), ("none",)
-    columns = [("answerable", doubt), ("removed", doubt), ("answerable", none), ("unanswerable", none)]
-    header("set, at 10 / 100 / all tools", *(f"{truth}: {' or '.join(counted)}" for truth, counted in columns))
-    for name in dict.fromkeys(case.set for case in fitted + tested):
-        shares = [
-            [percent([v in counted for v in verdicts[name, size, truth]]) for size in SIZES]
-            for truth, counted in columns
-        ]
-        row(name, *(" / ".join(filter(None, cell)) for cell in shares))
+    for case in found:
+        if match.kind(case.signals) == "both":
+            verdicts[case.set, case.truth].append(match.judge(case.signals, case.vector, without[case.fold])[0])
+    header("set", "truth", "searches", "good", "weak", "none")
+    for key, given in sorted(verdicts.items()):
+        row(*key, len(given), *(percent([v == verdict for v in given]) for verdict in ("good", "weak", "none")))
 
 
 if __name__ == "__main__":

@@ -6,62 +6,85 @@ import atexit
 import pickle
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mcpproxy.core.files import write_atomic
+from mcpproxy.core.files import locked, write_atomic
 from mcpproxy.core.paths import Paths
 from mcpproxy.evaluation.metrics import Outcome
-from mcpproxy.evaluation.sets import Query, read_queries, read_tools
-from mcpproxy.search.encoders import Embedder, Floats, Network, Reranker, Tokenizer
+from mcpproxy.evaluation.sets import Query, read_apps, read_queries, read_tools
+from mcpproxy.search.encoders import Embedder, Floats, Models, Network, Reranker, Tokenizer
 from mcpproxy.search.evidence import SearchScope
 from mcpproxy.search.fusion import Weights
 from mcpproxy.search.index import Index
 from mcpproxy.search.lexical import Vocabulary
-from mcpproxy.search.models import install, recipe
-from mcpproxy.search.task_search import TaskSearch
-from mcpproxy.search.vector_store import VectorStore, rounded
+from mcpproxy.search.meaning import Interpreter
+from mcpproxy.search.models import recipe
+from mcpproxy.search.purposes import statements
+from mcpproxy.search.task_search import TaskSearch, trim
+from mcpproxy.search.vector_store import rounded
 
 
 class Remembered(Network):
+    """Runs its model only on inputs that no earlier run has seen."""
+
     def __init__(self, folder: Path, memory: Path) -> None:
         super().__init__(folder, shared=False)
-        self._seen: dict[tuple[int, ...], Floats] = pickle.loads(memory.read_bytes()) if memory.exists() else {}
-        known = len(self._seen)
-        atexit.register(lambda: len(self._seen) > known and write_atomic(memory, pickle.dumps(self._seen)))
+        self._memory, self._changed = memory, False
+        self._seen = self._read()
+        atexit.register(self._save)
 
     def __call__(self, **inputs: list[int]) -> Floats:
         key = tuple(inputs["ids"])
         if key not in self._seen:
-            self._seen[key] = super().__call__(**inputs)
+            self._seen[key], self._changed = super().__call__(**inputs), True
         return self._seen[key]
 
+    def _read(self) -> dict[tuple[int, ...], Floats]:
+        return pickle.loads(self._memory.read_bytes()) if self._memory.exists() else {}
 
+    def _save(self) -> None:
+        if self._changed:
+            with locked(self._memory):
+                write_atomic(self._memory, pickle.dumps(self._read() | self._seen))
+
+
+@cache
 def _parts(name: str) -> tuple[Network, Tokenizer]:
-    paths = Paths.find()
-    folder = install.pull(paths.models).folder / name
-    memory = paths.cache / f"outputs-{recipe.current().models[name].fingerprint}.pickle"
-    return Remembered(folder, memory), Tokenizer(folder)
+    paths, plan = Paths.find(), recipe.current()
+    folder = plan.built(paths.models, name)
+    return Remembered(folder, paths.cache / f"outputs-{plan.models[name].fingerprint}.pickle"), Tokenizer(folder)
 
 
-@cache
-def embedder() -> Embedder:
-    return Embedder(*_parts("embedder"))
+class RememberedModels(Models):
+    """The installed models, each behind its memory."""
+
+    def embedder(self, name: str = "embedder", *, bulk: bool = False) -> Embedder:
+        return Embedder(*_parts(name))
+
+    def reranker(self) -> Reranker:
+        return Reranker(*_parts("reranker"))
 
 
-@cache
-def reranker() -> Reranker:
-    return Reranker(*_parts("reranker"))
+MODELS = RememberedModels(Paths.find().models)
+
+
+def search(view: SearchScope, **options: Any) -> TaskSearch:
+    return TaskSearch(view, Interpreter(MODELS), MODELS.reranker(), **options)
 
 
 @dataclass
 class TaskSet:
+    """A set's queries, and its tools fully indexed."""
+
     name: str
     queries: list[Query]
     index: Index
+    whole: SearchScope = field(init=False)
 
     def __post_init__(self) -> None:
         self._vocabulary = Vocabulary()
@@ -70,28 +93,34 @@ class TaskSet:
 
     @classmethod
     def read(cls, folder: Path) -> TaskSet:
-        index, store = Index(read_tools(folder / "tools.jsonl")), VectorStore(Paths.find().cache)
-        index.fill(store.read(index.missing()))
-        made = {key: rounded(embedder().embed_tool(index.tools[index.rows[key][0]])) for key in index.missing()}
-        store.write(made)
-        index.fill(made)
-        return cls(folder.name, read_queries(folder / "queries.jsonl", index.tools), index)
+        tools, interpreter = read_tools(folder / "tools.jsonl"), Interpreter(MODELS)
+        purposes = statements((tool.server for tool in tools), read_apps(folder / "apps.jsonl"))
+        index = Index(tools, None, purposes, interpreter.depth)
+        index.fill({key: rounded(interpreter.describe(index.entry(key)).vectors) for key in index.missing()})
+        return cls(folder.name, read_queries(folder / "queries.jsonl", tools), index)
 
     def view(self, visible: frozenset[str] | None) -> SearchScope:
         return SearchScope(self.index, visible, self._vocabulary, self._analyse)
 
-    def of_kind(self, kind: str) -> list[Query]:
-        return [query for query in self.queries if query.kind == kind]
+    def of_kind(self, kind: str, most: int | None = None) -> list[Query]:
+        """At most `most`, always the same ones."""
+        queries = [query for query in self.queries if query.kind == kind]
+        return queries if most is None or most >= len(queries) else random.Random(0).sample(queries, most)
+
+
+def outcomes(view: SearchScope, queries: Sequence[Query], **options: Any) -> list[Outcome]:
+    ranker, found = search(view, **options), []
+    for query in queries:
+        result = ranker.run(query.text, 10)
+        top, listed = ([hit.tool.full_name for hit in r.hits] for r in (result, trim(result, ranker.weights)))
+        found.append(Outcome(query, result.match, top, listed, 0))
+    return found
 
 
 def measure(tasks: TaskSet, kind: str, weights: Weights, rerank: bool = True, most: int | None = None) -> list[float]:
-    """Each task's hit@1, or its recall@5 if it is a multi-step one."""
-    search, queries = TaskSearch(tasks.whole, embedder(), reranker(), rerank, weights=weights), tasks.of_kind(kind)
-    values = []
-    for query in random.Random(0).sample(queries, min(most or len(queries), len(queries))):
-        top = [hit.tool.full_name for hit in search.run(query.text, 1 if kind == "single" else 5).hits]
-        values.append(Outcome(query, "good", top, top, 0).recall(top))
-    return values
+    """On the plain call: whether each task's tool is first, or the share of a multi-step one's needs that is listed."""
+    found = outcomes(tasks.whole, tasks.of_kind(kind, most), weights=weights, rerank=rerank)
+    return [outcome.recall(outcome.listed[: 1 if kind == "single" else None]) for outcome in found]
 
 
 def percent(values: Sequence[float]) -> str:

@@ -26,8 +26,8 @@ STAGES: dict[Stage, str] = {"keyword": "KEYWORD ONLY", "first": "FIRST STAGE", "
 def evaluate(source: Path, profile: str | None, chosen: tuple[Stage, ...], misses: int, as_json: bool) -> None:
     """Measure ranking on a set of tasks.
 
-    SET_DIR holds queries.jsonl and tools.jsonl. With no tools.jsonl, or given a queries file, the tasks are ranked
-    against your own servers. One query a line:
+    SET_DIR holds queries.jsonl, tools.jsonl and perhaps apps.jsonl. With no tools.jsonl, or given a queries file, the
+    tasks are ranked against your own servers. One query a line:
 
     \b
       {"query": "commit my changes", "gold": [["git__git_commit"]]}
@@ -43,10 +43,10 @@ def evaluate(source: Path, profile: str | None, chosen: tuple[Stage, ...], misse
     queries_file = source / "queries.jsonl" if source.is_dir() else source
     if not queries_file.exists():
         raise ProxyError(f"{source} has no queries.jsonl. See: mcpproxy eval --help")
-    tools = _tools(source, paths, profile)
+    tools, about = _catalog(source, paths, profile)
     queries = sets.read_queries(queries_file, tools)
     with closing(Ranker(paths)) as ranker:
-        ranker.set_tools(tools)
+        ranker.set_tools(tools, about)
         if stages != ["keyword"]:
             with output.progress("Embedding tools") as progress:
                 ranker.embed_all(progress)
@@ -62,17 +62,18 @@ def evaluate(source: Path, profile: str | None, chosen: tuple[Stage, ...], misse
         _print(report, misses)
 
 
-def _tools(source: Path, paths: Paths, profile: str | None) -> list[Tool]:
-    from mcpproxy.evaluation.sets import read_tools
+def _catalog(source: Path, paths: Paths, profile: str | None) -> tuple[list[Tool], dict[str, list[str]]]:
+    """The tools to rank, and what is said of their apps."""
+    from mcpproxy.evaluation.sets import read_apps, read_tools
 
     if (source / "tools.jsonl").exists():
         if profile:
             raise click.UsageError(f"--profile is for your own servers, and {source} has its own tools.jsonl.")
-        return read_tools(source / "tools.jsonl")
+        return read_tools(source / "tools.jsonl"), read_apps(source / "apps.jsonl")
     from mcpproxy.admin.terminal import visible_tools
 
     if tools := visible_tools(paths, profile):
-        return tools
+        return tools, {}
     raise ProxyError("There are no tools to rank. Add a tools.jsonl to the set, or a server: mcpproxy add-server")
 
 
@@ -86,7 +87,8 @@ def _print(report: Json, misses: int) -> None:
         value, low, high = (f"{summary[name][key] * scale:.{digits}f}" for key in ("value", "low", "high"))
         return f"{value} ({low} to {high})"
 
-    output.echo(f"{report['set']}: {report['tools']} tools, {report['queries']} tasks. Percent, with 95% intervals.\n")
+    output.echo(f"{report['set']}: {report['tools']} tools, {report['queries']} tasks. Percent, with 95% intervals.")
+    output.echo("Figures are for a search with no limit, as models make it, unless they say otherwise.\n")
     stages = report["stages"]
     rows = [
         [MEASURES[name].label, figure["n"], *(cell(summary, name) for summary in stages.values())]
@@ -94,7 +96,7 @@ def _print(report: Json, misses: int) -> None:
     ]
     output.table(["MEASURE", "TASKS", *(STAGES[stage] for stage in stages)], rows)
     if groups := report["groups"]:
-        names = [n for n in ("hit@1", "hit@5", "recall@5", "abstention") if any(n in g for g in groups.values())]
+        names = [n for n in ("first", "hit_listed", "needs_listed", "caution") if any(n in g for g in groups.values())]
         output.echo()
         rows = [[group, *(cell(summary, name) for name in names)] for group, summary in groups.items()]
         output.table(["GROUP", *(MEASURES[name].label.upper() for name in names)], rows)

@@ -17,7 +17,7 @@ _AT_ONCE = 100
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the ranker made of one query."""
+    """What one search gave."""
 
     query: Query
     match: Match
@@ -35,32 +35,41 @@ class Outcome:
 
     def missed(self) -> bool:
         if self.query.kind == "none":
-            return self.match != "none"
-        return self.recall(self.top[: 1 if self.query.kind == "single" else 5]) < 1
+            return self.match == "good"
+        return self.recall(self.listed[: 1 if self.query.kind == "single" else None]) < 1
 
 
 @dataclass(frozen=True)
 class Measure:
-    """One figure of a report, and the kinds of query that count for it."""
+    """One figure of a report: the mean of `of` over the tasks of these kinds."""
 
     label: str
     kinds: tuple[str, ...]
     of: Callable[[Outcome], float]
     unit: str = "share"
+    among: Callable[[Outcome], bool] = lambda outcome: True
 
 
 _ANSWERABLE = ("single", "multi")
 MEASURES = {
-    "hit@1": Measure("hit@1", ("single",), lambda o: o.recall(o.top[:1]) > 0),
-    "hit@5": Measure("hit@5", ("single",), lambda o: o.recall(o.top[:5]) > 0),
-    "hit_listed": Measure("hit with no limit", ("single",), lambda o: o.recall(o.listed) > 0),
-    "recall@5": Measure("recall@5", ("multi",), lambda o: o.recall(o.top[:5])),
-    "recall@10": Measure("recall@10", ("multi",), lambda o: o.recall(o.top)),
-    "mrr": Measure("MRR@10", _ANSWERABLE, Outcome.reciprocal_rank),
-    "abstention": Measure("none, unanswerable", ("none",), lambda o: o.match == "none"),
+    # These are of the plain call, with no limit, which is how models search.
+    "first": Measure("right tool first", ("single",), lambda o: o.recall(o.listed[:1]) > 0),
+    "hit_listed": Measure("right tool listed", ("single",), lambda o: o.recall(o.listed) > 0),
+    "needs_listed": Measure("needs listed", ("multi",), lambda o: o.recall(o.listed)),
     "false_abstention": Measure("none, answerable", _ANSWERABLE, lambda o: o.match == "none"),
     "doubt": Measure("weak or none, answerable", _ANSWERABLE, lambda o: o.match != "good"),
+    "trust": Measure(
+        "good, right tool first", _ANSWERABLE, lambda o: o.match == "good", among=lambda o: o.recall(o.top[:1]) > 0
+    ),
+    "caution": Measure("weak or none, unanswerable", ("none",), lambda o: o.match != "good"),
+    "abstention": Measure("none, unanswerable", ("none",), lambda o: o.match == "none"),
     "reply_bytes": Measure("median reply, bytes", (*_ANSWERABLE, "none"), lambda o: o.reply_bytes, "bytes"),
+    # These are of the order alone, as a search with a limit gives it.
+    "hit@1": Measure("hit@1, with a limit", ("single",), lambda o: o.recall(o.top[:1]) > 0),
+    "hit@5": Measure("hit@5, with a limit", ("single",), lambda o: o.recall(o.top[:5]) > 0),
+    "recall@5": Measure("recall@5, with a limit", ("multi",), lambda o: o.recall(o.top[:5])),
+    "recall@10": Measure("recall@10, with a limit", ("multi",), lambda o: o.recall(o.top)),
+    "mrr": Measure("MRR@10, with a limit", _ANSWERABLE, Outcome.reciprocal_rank),
 }
 
 
@@ -80,6 +89,8 @@ def summarise(outcomes: Sequence[Outcome]) -> Json:
     several = any(outcome.query.kind == "multi" for outcome in outcomes)
     for name, measure in MEASURES.items():
         kinds = _ANSWERABLE if name.startswith("recall") and not several else measure.kinds
-        if values := [measure.of(outcome) for outcome in outcomes if outcome.query.kind in kinds]:
+        if values := [
+            measure.of(outcome) for outcome in outcomes if outcome.query.kind in kinds and measure.among(outcome)
+        ]:
             summary[name] = estimate(values, median=measure.unit == "bytes")
     return summary

@@ -41,6 +41,17 @@ def read_tools(path: Path) -> list[Tool]:
     return list(tools.values())
 
 
+def read_apps(path: Path) -> dict[str, list[str]]:
+    """What a set's optional apps.jsonl says of each server."""
+    about = {}
+    for place, entry in _objects(path) if path.exists() else ():
+        said = [entry.get(key, "") for key in ("description", "title", "instructions")]
+        if not all(isinstance(value, str) for value in (entry.get("server"), *said)):
+            raise ProxyError(f'{place}: an app needs the string "server", and what is said of it must be text too.')
+        about[entry["server"]] = said
+    return about
+
+
 def read_queries(path: Path, tools: Sequence[Tool]) -> list[Query]:
     names = {name: tool.full_name for tool in tools for name in (f"{tool.server}/{tool.name}", tool.full_name)}
     queries = []

@@ -85,6 +85,7 @@ def test_measures_count_needs_and_accept_any_equivalent_tool():
     summary = summarise([Outcome(query, "weak", list("xbayvwc"), ["x"], 100)])
     values = {name: figure["value"] for name, figure in summary.items()}
     expected = {
+        "needs_listed": 0,
         "recall@5": 1 / 3,
         "recall@10": 2 / 3,
         "mrr": 0.5,
@@ -100,8 +101,20 @@ def test_the_interval_is_that_of_a_proportion():
     assert (figure["low"], figure["value"], figure["high"]) == pytest.approx((0.451, 0.5, 0.549), abs=0.01)
 
 
-def test_the_tuned_models_understand_casual_requests_far_better_than_keywords(ranker):
-    queries = sets.read_queries(SETS / "reference-tuning" / "queries.jsonl", REFERENCE_TOOLS)
-    stages = runner.run(ranker, queries, ["keyword", "both"], lambda done, total: None)["stages"]
-    assert stages["both"]["hit@1"]["value"] >= max(0.45, stages["keyword"]["hit@1"]["value"] + 0.25)
-    assert stages["both"]["hit@5"]["value"] >= 0.75
+def test_apps_jsonl_says_what_each_server_is_for(command, tmp_path):
+    query, options = lines({"query": "the standup", "gold": "time__now"}), ("--stage", "keyword", "--json")
+    assert json.loads(command(*options, queries=query))["stages"]["keyword"]["first"]["value"] == 0
+    (tmp_path / "apps.jsonl").write_text(lines({"server": "time", "description": "For our standups"}))
+    assert json.loads(command(*options, queries=query))["stages"]["keyword"]["first"]["value"] == 1
+    (tmp_path / "apps.jsonl").write_text(lines({"server": "time", "description": 7}))
+    with pytest.raises(ProxyError, match=r"apps\.jsonl, line 1"):
+        command(*options)
+
+
+def test_accuracy_on_the_plain_call_stays_above_its_floor(ranker):
+    """On casual and vague requests that nothing was tuned on. Each floor is a few points under today's figure."""
+    queries = sets.read_queries(SETS / "reference-test" / "queries.jsonl", REFERENCE_TOOLS)
+    figures = summarise([runner.outcome(ranker, query, "both") for query in queries])
+    assert figures["first"]["value"] >= 0.58
+    assert figures["hit_listed"]["value"] >= 0.85
+    assert figures["false_abstention"]["value"] <= 0.02

@@ -1,25 +1,24 @@
-"""Fit the weights of mcpproxy.search.fusion, and score each set with the weights fitted on the others.
+"""Fit the first stage's weights, and score each set with the weights fitted on the others.
 
-python benchmarks/ranking/fit_weights.py SET_DIR...
+python benchmarks/ranking/fit_first_stage.py SET_DIR...
 
-The first stage's weights make the right tools likeliest; the reranker's is then the one with the best hit@1.
-The last line is the fit on every set, which `Weights` holds.
+They are those that make the right tools likeliest. The last line is the fit on every set. Our own tuning sets avoid the
+tools' words on purpose, so a fit on them alone undervalues keywords.
 """
 
 from __future__ import annotations
 
-import random
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from harness import TaskSet, embedder, header, measure, percent, reranker, row
+from harness import TaskSet, header, measure, percent, row, search
 
 from mcpproxy.search import fusion
 from mcpproxy.search.evidence import SearchScope, TaskEvidence
 from mcpproxy.search.fusion import Weights
-from mcpproxy.search.task_search import WEIGHTS, TaskSearch
+from mcpproxy.search.task_search import WEIGHTS
 
 # Round numbers that every fit starts from.
 START = {
@@ -32,7 +31,6 @@ START = {
     "step_context": 0.5,
     "file": 0.5,
 }
-RERANKER = (0.25, 0.5, 0.75, 1.0, 1.5)
 # Of each set's single tasks, and of its multi-step ones.
 SAMPLE = 250
 ROUNDS = 8
@@ -48,13 +46,11 @@ class Case:
 
 
 def cases(tasks: TaskSet) -> list[Case]:
-    search, names = TaskSearch(tasks.whole, embedder(), reranker()), [tool.full_name for tool in tasks.whole.tools]
+    ranker, names = search(tasks.whole, rerank=False), [tool.full_name for tool in tasks.whole.tools]
     found = []
-    for queries in map(tasks.of_kind, ("single", "multi")):
-        for query in random.Random(0).sample(queries, min(SAMPLE, len(queries))):
-            if not (first := search.first_stage(query.text)).named:
-                needs = [np.flatnonzero([name in need for name in names]) for need in query.needs]
-                found.append(Case(tasks.whole, first.clues, needs))
+    for query in tasks.of_kind("single", SAMPLE) + tasks.of_kind("multi", SAMPLE):
+        if not (clues := ranker.read(query.text).clues).mentions.asked:
+            found.append(Case(tasks.whole, clues, [np.flatnonzero([n in need for n in names]) for need in query.needs]))
     return found
 
 
@@ -84,25 +80,14 @@ def fit(some: list[Case]) -> Weights:
     return weights_at(point)
 
 
-def with_reranker(sets: list[TaskSet], weights: Weights) -> Weights:
-    def hits(weights: Weights) -> float:
-        results = [found for tasks in sets if (found := measure(tasks, "single", weights, most=4 * SAMPLE))]
-        return float(np.average([np.mean(r) for r in results], weights=[min(len(r), SAMPLE) for r in results]))
-
-    return max((replace(weights, reranker=weight) for weight in RERANKER), key=hits)
-
-
 def main() -> None:
     sets = [TaskSet.read(Path(name)) for name in sys.argv[1:]]
     everything = {tasks.name: cases(tasks) for tasks in sets}
-    names = [*START, "reranker"]
-    header("set left out", "hit@1, first stage", "hit@1, both", "recall@5, both", *names)
+    header("set left out", "first", "needs listed", *START)
     for left_out in (*sets, None):
-        others = [tasks for tasks in sets if tasks is not left_out]
-        weights = with_reranker(others, fit([case for tasks in others for case in everything[tasks.name]]))
-        runs = (("single", False), ("single", True), ("multi", True))
-        figures = [percent(measure(left_out, kind, weights, rerank)) if left_out else "" for kind, rerank in runs]
-        row(left_out.name if left_out else "none", *figures, *(f"{getattr(weights, name):.2f}" for name in names))
+        weights = fit([case for tasks in sets if tasks is not left_out for case in everything[tasks.name]])
+        figures = [percent(measure(left_out, kind, weights, False)) if left_out else "" for kind in ("single", "multi")]
+        row(left_out.name if left_out else "none", *figures, *(f"{getattr(weights, name):.2f}" for name in START))
 
 
 if __name__ == "__main__":

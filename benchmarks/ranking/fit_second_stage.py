@@ -1,0 +1,73 @@
+"""Fit the weights of the second embedder and of apps' purposes, and try some for the reranker.
+
+python benchmarks/ranking/fit_second_stage.py TUNING_SET_DIR...
+
+It is a ridge regression that makes the right tool likeliest among a task's best candidates. The weights are printed on
+the first stage's scale, as `Weights` holds them.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from harness import TaskSet, header, measure, percent, row, search
+
+from mcpproxy.search import fusion
+from mcpproxy.search.task_search import WEIGHTS
+
+# Each weight, and a size that puts its evidence on a par with the others' before the ridge.
+SCALES = {"first_share": 1, "second": 10, "purpose_keyword": 1, "purpose": 20, "second_purpose": 100}
+RERANKER = (0.0, 0.5, 0.7, 1.0)
+CANDIDATES = 25
+# The chance that a label is wrong or out of any ranker's reach, so that such tasks don't steer the fit.
+NOISE = 0.01
+# A task counts for less in a large set, by this power of the set's size.
+LEVELLING = -0.4
+ROUNDS = 60
+
+
+def candidates(tasks: TaskSet) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence for each task's candidates, and which of them are right."""
+    view, ranker, evidence, right = tasks.whole, search(tasks.whole), [], []
+    for query in tasks.of_kind("single"):
+        clues = ranker.read(query.text).clues
+        first = fusion.combine(clues.first_stage(), view, replace(WEIGHTS, purpose=0, purpose_keyword=0))
+        rows = fusion.best(first + 5 * clues.whole.cosines[1], CANDIDATES)
+        evidence.append(np.column_stack([first, clues.whole.cosines[1], *fusion.purpose_terms(clues)])[rows])
+        right.append([view.tools[row].full_name in query.needs[0] for row in rows])
+    return np.array(evidence) * list(SCALES.values()), np.array(right)
+
+
+def regress(evidence: np.ndarray, right: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Newton's method, with the covariance of the evidence for the curvature."""
+    weights = 0.5 * np.eye(evidence.shape[2])[0]
+    for _ in range(ROUNDS):
+        scores = evidence @ weights
+        chances = np.exp(scores - np.logaddexp.reduce(scores, 1, keepdims=True))
+        found = (chances * right).sum(1)
+        slope = np.einsum("n,nk,nkf->f", counts / (found + NOISE), chances * (right - found[:, None]), evidence)
+        centred = evidence - np.einsum("nk,nkf->nf", chances, evidence)[:, None]
+        curve = np.einsum("nkf,nkg->fg", centred * (counts[:, None] * chances)[..., None], centred, optimize=True)
+        weights += 0.5 * np.linalg.solve(curve + 2 * np.eye(len(weights)), slope - 2 * weights)
+    return weights
+
+
+def main() -> None:
+    sets = [TaskSet.read(Path(name)) for name in sys.argv[1:]]
+    parts = list(map(candidates, sets))
+    evidence, right = (np.concatenate(part) for part in zip(*parts, strict=True))
+    counts = np.concatenate([np.full(len(own), len(own) ** LEVELLING) for _, own in parts])
+    counts /= counts.mean()
+    fitted = regress(evidence, right, counts) * list(SCALES.values()) / regress(evidence[..., :1], right, counts)
+    header(*SCALES)
+    row(*(f"{weight:.2f}" for weight in fitted))
+    header("reranker", *(tasks.name for tasks in sets))
+    for weight in RERANKER:
+        row(weight, *(percent(measure(tasks, "single", replace(WEIGHTS, reranker=weight))) for tasks in sets))
+
+
+if __name__ == "__main__":
+    main()
