@@ -42,6 +42,8 @@ class Selector:
         self._direct: tuple[Searchable | None, int] = None, 0
         self.gists = AppGists(context)
         context.observers.append(self._observe)
+        self.on_begun: Callable[[], None] = lambda: None
+        """For the runtime to set. It is called before a search waits for catalogs."""
         self.on_found: Callable[[list[Tool]], None] = lambda tools: None
         """For the runtime to set. As a reply goes out, it gets the first tool of each task that has a good match."""
 
@@ -50,6 +52,7 @@ class Selector:
         context.settings.require()
         tasks, limit = check_request(arguments)
         only = context.app(arguments["app"]) if arguments.get("app") else None
+        self.on_begun()
         await context.await_catalogs(only)
         request = SearchRequest(tasks, limit, only.config.name if only else None, self._learns)
         searchable, answer = await self._search(request)
