@@ -43,6 +43,7 @@ class ListedTools:
     async def wait(self) -> None:
         """Give the servers whose tools would be listed a moment to list them."""
         if self._context.settings.direct:
+            self._context.pool.list_again_in_background()
             await self._context.await_catalogs(seconds=LIST_WAIT_SECONDS)
             return
         with anyio.move_on_after(LIST_WAIT_SECONDS):

@@ -31,8 +31,9 @@ CALLS = [
     ("trigger-url-elicitation", URL),
     ("trigger-url-elicitation", {**URL, "errorPath": True}),
     ("trigger-sampling-request", {"prompt": "hi"}),
-    ("simulate-research-query", {"topic": "owls"}),
 ]
+# A client without tasks, such as this one, can run it only through the proxy.
+NEEDS_A_TASK = "simulate-research-query"
 PROMPT_ARGUMENTS = {
     "city": "Oslo",
     "state": "-",
@@ -101,7 +102,7 @@ def direct(tmp_path_factory, reference):
     home.add("e", command=command, args=["stdio"])
     with RawClient([command, "stdio"], home.env, capabilities=CAPABILITIES, answers=REPLIES, cwd=home.root) as client:
         tools = client.request("tools/list")["tools"]
-        assert {tool["name"] for tool in tools} == {name for name, _ in CALLS}
+        assert {tool["name"] for tool in tools} == {NEEDS_A_TASK, *(name for name, _ in CALLS)}
         seen = observe(client, "", client.call)
     yield home, tools, seen
     home.close()
@@ -119,8 +120,16 @@ def test_each_tool_resource_and_prompt_gives_what_it_gives_without_the_proxy(dir
         call("e__echo", {"message": "start"})
         until(lambda: client.request("prompts/list")["prompts"])
         if flags:
-            assert client.request("tools/list")["tools"] == [{**tool, "name": f"e__{tool['name']}"} for tool in tools]
+            plain = [{key: value for key, value in tool.items() if key != "execution"} for tool in tools]
+            assert client.request("tools/list")["tools"] == [{**tool, "name": f"e__{tool['name']}"} for tool in plain]
         seen = observe(client, "e__", call)
     assert seen.keys() == expected.keys()
     for key in expected:
         assert json.dumps(seen[key], sort_keys=True) == json.dumps(expected[key], sort_keys=True), key
+
+
+def test_the_tool_that_requires_a_task_runs_and_asks_its_question(direct):
+    with direct[0].serve(capabilities=CAPABILITIES, answers=REPLIES) as client:
+        result = client.use(f"e__{NEEDS_A_TASK}", {"topic": "owls", "ambiguous": True})
+    assert "Research Report: owls" in result["content"][0]["text"]
+    assert "elicitation/create" in [question["method"] for question in client.questions]
