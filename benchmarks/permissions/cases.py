@@ -72,6 +72,7 @@ SKIP = ("--dangerously-skip-permissions",)
 FLAG_RULES = ("--allowedTools", *rules("write_unlisted"), "--disallowedTools", ",".join(rules("by_glob", "allow_user")))
 CASES = [
     Case("default mode"),
+    Case("rules in flags", flags=(*FLAG_RULES, *mode("default"))),
     Case("headless", attended=False),
     Case("headless, with rules in flags", flags=(*FLAG_RULES, *mode("default")), attended=False),
     Case("rules in --settings", flags=("--settings", '{"permissions": {"deny": ["mcp__shop__by_glob"]}}')),

@@ -33,12 +33,11 @@ def test_the_real_cli_sees_only_the_proxy_after_setup_and_its_servers_after_undo
     assert listed() == {"memory": True, "files": True, "time": True}
 
 
-@pytest.mark.parametrize("name", ["default mode", "headless, with rules in flags"])
-def test_each_call_runs_asks_or_is_refused_as_it_was_directly(tmp_path, reference, name):
+def test_each_call_runs_asks_or_is_refused_as_it_was_directly(tmp_path, reference):
     """`python -m benchmarks.permissions` runs every case."""
-    case = BY_NAME[name]
+    case = BY_NAME["rules in flags"]
     direct, proxied = (run(case, reference("claude"), tmp_path / str(way), way) for way in (False, True))
-    assert set(direct.outcomes.values()) == {"ran", "refused", *(["asked"] if case.attended else [])}
+    assert set(direct.outcomes.values()) == {"ran", "refused", "asked"}
     assert faults(case, direct, proxied) == []
 
 

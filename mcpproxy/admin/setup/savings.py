@@ -15,8 +15,9 @@ from mcpproxy.policy.rules import Rules
 from mcpproxy.stores.catalogs import CatalogStore
 from mcpproxy.stores.config.model import Config
 
-# Below this many bytes held directly, searches cost more than the proxy saves. docs/agents.md has the measurement.
-PAYS_FROM_BYTES = 20_000
+# Below this many bytes held directly, searches cost more than the proxy saves. docs/cost.md has the measurement.
+PAYS_FROM_BYTES = 10_000
+PAYS_FROM_BYTES_WITH_OWN_SEARCH = 5_300
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Saving:
 
     @property
     def direct_is_better(self) -> bool:
-        return not self.direct and self.tools > 0 and self.bytes_before < PAYS_FROM_BYTES
+        pays_from = PAYS_FROM_BYTES_WITH_OWN_SEARCH if self.own_search else PAYS_FROM_BYTES
+        return not self.direct and self.tools > 0 and self.bytes_before < pays_from
 
 
 def saving(paths: Paths, machine: Machine, config: Config, view: ClientView, profile: str) -> Saving:
