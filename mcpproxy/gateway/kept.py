@@ -63,8 +63,11 @@ class KeptResults:
 
     def keep(self, result: Json) -> KeptResult:
         result = {**result, "content": [block for block in blocks_of(result) if binary_of(block) is None]}
-        text = "\n".join(words_of(block) or "" for block in blocks_of(as_text_only(result)))
-        kept = KeptResult(f"r_{os.urandom(4).hex()}", result, text)
+        plain, structured = as_text_only(result), result.get("structuredContent")
+        text = "\n".join(words_of(block) or "" for block in blocks_of(plain))
+        # Parsed JSON takes several times the memory of its text, from which it can be had again.
+        same = len(blocks_of(plain)) == 1 and isinstance(structured, dict | list) and len(structured) > 1
+        kept = KeptResult(f"r_{os.urandom(4).hex()}", plain if same else result, text)
         with self._lock:
             self._kept[kept.id] = kept
             while len(self._kept) > 1 and (

@@ -11,7 +11,7 @@ from mcpproxy.core.types import Json, compact
 from mcpproxy.gateway.expressions import Expression, NothingPicked
 from mcpproxy.gateway.kept import READ_RESULT, KeptResults
 from mcpproxy.gateway.outlines import example_pick, outline
-from mcpproxy.gateway.results import json_of, text_result
+from mcpproxy.gateway.results import binary_of, blocks_of, json_of, text_result
 from mcpproxy.gateway.sources import Source
 
 # How much of a text that is not JSON is shown with its outline.
@@ -39,7 +39,10 @@ def missed(source: Source, miss: NothingPicked, result_id: str) -> Json:
         f"The tool ran, but the pick {miss}. Don't call it again: call use_tool with the name "
         f"{READ_RESULT.full_name} and the inputs {{result_id, pick}}, {{result_id, find: text}} or {{result_id}}."
     )
-    return text_result(compact({"notice": notice, **described(source, result_id)}))
+    told = text_result(compact({"notice": notice, **described(source, result_id)}))
+    # Images and the like are not kept, so they would be lost.
+    told["content"] += [block for block in blocks_of(source.result) if binary_of(block) is not None]
+    return told
 
 
 def described(source: Source, result_id: str) -> Json:

@@ -95,6 +95,8 @@ def test_a_bad_pick_costs_no_second_call(using):
         failed = texts("no such page") | {"isError": True}
         assert (await client.call("use_tool", give(failed, pick="a")))["content"] == failed["content"]
         assert len(server.calls) == 3
+        image = {"type": "image", "data": "aW1hZ2U=", "mimeType": "image/png"}
+        assert (await client.call("use_tool", give({"content": [image]}, pick="a")))["content"][1:] == [image]
 
     using(test)
 
