@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 from statistics import fmean
 
-from benchmarks.cost.arms import ARMS, PROXIED, SEARCHING
+from benchmarks.cost.arms import ARMS, LISTING, PROXIED, SEARCHING
 from benchmarks.cost.jobs import DATA, KINDS
 from benchmarks.cost.measure import Cost
 
@@ -29,7 +29,9 @@ def tables(costs: Costs) -> str:
         by_job.append([cost.job, *(_compared(*pair) for pair in pairs)])
     idle = [["KB in a request before any call", *(f"{size:,} tools" for size in sizes)]]
     idle += [[arm, *(f"{costs[size, arm][0].shares[0] / 1000:,.1f}" for size in sizes)] for arm in ARMS]
-    return "\n".join([*map(_table, (by_kind, by_job, idle)), _break_even(costs, sizes)])
+    return "\n".join(
+        [*map(_table, (by_kind, by_job, idle)), _break_even(costs, sizes), _break_even_listed(costs, sizes[0])]
+    )
 
 
 def _compared(proxied: Cost, direct: Cost) -> str:
@@ -49,8 +51,20 @@ def _break_even(costs: Costs, sizes: list[int]) -> str:
     for small, large in pairwise(sizes):
         if excess(small) > 0 >= excess(large):
             size = small + (large - small) * excess(small) / (excess(small) - excess(large))
-            return f"For jobs that move no data, the proxy costs less than tool search from about {size:.0f} tools."
+            before, after = (costs[end, SEARCHING][0].shares[0] for end in (small, large))
+            held = before + (after - before) * (size - small) / (large - small)
+            return (
+                f"For jobs that move no data, the proxy costs less than tool search from about {size:.0f} tools, "
+                f"or {held / 1000:.1f} KB of names and instructions."
+            )
     return f"For jobs that move no data, the proxy costs {'more' if excess(sizes[-1]) > 0 else 'less'} at every size."
+
+
+def _break_even_listed(costs: Costs, size: int) -> str:
+    """The size of definitions at which listing them all would cost what the proxy costs at the smallest size."""
+    proxied, listed = ([n for c in costs[size, arm] if c.kind != DATA for n in c.shares] for arm in (PROXIED, LISTING))
+    held = listed[0] + (sum(proxied) - sum(listed)) / len(listed)
+    return f"Beside a full list, it costs less from about {held / 1000:.1f} KB of definitions."
 
 
 def _table(rows: list[list[str]]) -> str:

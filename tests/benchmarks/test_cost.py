@@ -44,4 +44,4 @@ def test_the_report_compares_sums_and_finds_where_the_proxy_starts_to_pay():
     measured |= {(size, arms.PROXIED): costs(1500, 4) for size in (50, 150)}
     text = tables(measured)
     assert f"| {ONE_CALL} | 50 | 3.0 | 3.0 | 6.0 | 2.00 | 3.0, 3.0, 4.0 |" in text
-    assert "0.67 (+1 trip)" in text and "from about 100 tools" in text
+    assert "0.67 (+1 trip)" in text and "from about 100 tools, or 2.0 KB" in text and "2.0 KB of definitions" in text

@@ -66,6 +66,17 @@ def size(result):
     return sum(len(block.get("text", json.dumps(block, separators=",:")).encode()) for block in result["content"])
 
 
+def test_five_apps_with_long_descriptions_take_at_most_3500_bytes(using, home):
+    for number in range(4):
+        home.add(f"a-long-name-{number}", command="unused", description="Use this for many things. " * 40)
+
+    async def test(client, server):
+        tools = (await client.link.request("tools/list", {}))["tools"]
+        assert len(tools) == 3 and len(json.dumps(tools, separators=",:", ensure_ascii=False).encode()) <= 3500
+
+    using(test)
+
+
 def test_a_pick_shows_its_value_and_the_whole_result_can_be_picked_from_again(using):
     async def test(client, server):
         result = await client.call("use_tool", give(wrapped(ROWS), pick="rows[:2].id"))
