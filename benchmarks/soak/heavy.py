@@ -42,10 +42,10 @@ def add_secret(home):
 
 
 def add_hooks(home):
-    slow = "import time; time.sleep(0.5); say()"
+    slow = "import time; time.sleep(0.5); "
     home.config["hooks"] = [
-        hook("before_call", slow, tools=["*__hooked"], timeout_seconds=60),
-        hook("after_call", slow, tools=["*__hooked", "s0__table", "s1__big"], timeout_seconds=60),
+        hook("before_call", slow + "say(decision='allow')", tools=["*__hooked"], timeout_seconds=60),
+        hook("after_call", slow + "say()", tools=["*__hooked", "s0__table", "s1__big"], timeout_seconds=60),
         hook("access", "import time; time.sleep(1.2); say(hide=[])", timeout_seconds=60),
     ]
     home.save()

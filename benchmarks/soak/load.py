@@ -29,6 +29,7 @@ MIX = [
 ]
 # What a model may conclude from each answer: how often the call can have run.
 RUNS = {"ok": {1}, "no": {0}, "unknown": {0, 1}}
+AFTER_A_KILL = ("outcome_unknown", "app_unavailable")
 # From the second sample, when the proxy is warm, to the last.
 MEMORY_GROWTH = 1.15
 
@@ -71,13 +72,15 @@ def soak(home, *, servers, in_flight, calls, seed, era, heavy=False):
     client = home.serve(era=era, capabilities={"elicitation": {}}, answers=accept)
     proxy = psutil.Process(client.process.pid)
     plan = [(n, dice.randrange(servers), dice.choices(mix, [share for *_, share in mix])[0]) for n in range(calls)]
-    answers, samples, killed, lock = {}, [], set(), threading.Lock()
+    answers, samples, odd, killed, lock = {}, [], [], set(), threading.Lock()
 
     def call(step):
         number, server, (tool, inputs, _) = step
         result = client.use(f"s{server}__{tool}", {**inputs, "n": number}, _meta={"progressToken": number})
         if result.get("isError"):
             answers[number] = body(result)["error"], body(result)["ran"]
+            if answers[number][0] not in AFTER_A_KILL:
+                odd.append(f"call {number} of s{server}__{tool} was answered {body(result)}")
         else:
             foreign = tool == "echo" and (body(result)["server"], body(result)["arguments"]) != (
                 f"s{server}",
@@ -103,6 +106,7 @@ def soak(home, *, servers, in_flight, calls, seed, era, heavy=False):
     faults = [
         f"call {n} was answered {a} and ran {runs[n]} times" for n, a in answers.items() if runs[n] not in RUNS[a[1]]
     ]
+    faults += odd
     faults += [f"call {n} got another call's answer" for n, answer in answers.items() if answer[0] == "foreign answer"]
     faults += [f"request {n} got {replies[n]} answers" for n in range(1, max(replies) + 1) if replies[n] != 1]
     faults += [f"process {process.pid} outlived the proxy" for process in descendants if is_mock(process)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 
@@ -27,6 +28,8 @@ async def serve(paths: Paths, options: Options) -> None:
         # Importing numpy there can hang while another thread is blocked reading a pipe.
         import numpy  # noqa: F401
     sys.setswitchinterval(SWITCH_SECONDS)
+    # A full collection stops every thread, and most of its time would go to the modules, which never become garbage.
+    gc.freeze()
     stdio = Stdio()
     client = StdioClient(stdio)
     serving = anyio.CancelScope()

@@ -91,3 +91,11 @@ def test_a_silently_dead_event_stream_is_replaced(rig):
     failure(rig.client.use("app__echo"), "timeout", "unknown")
     assert works(rig.client, "app") and len(host.sessions) == 2
     host.stop()
+
+
+def test_a_cache_folder_that_cannot_be_used_costs_only_the_cache(home):
+    home.paths.cache.write_text("a file where the folder should be")
+    home.mock("app")
+    client = home.serve()
+    assert works(client, "app") and client.found("echo") == ["app__echo"]
+    assert "Traceback" not in client.stderr
