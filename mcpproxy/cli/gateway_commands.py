@@ -108,6 +108,10 @@ def search(
         stages = list(dict.fromkeys(stage for tool in result["tools"] for stage in tool.get("scores", ())))
         if result["tools"]:
             table(("TOOL", *map(str.upper, stages), "DESCRIPTION"), [_row(tool, stages) for tool in result["tools"]])
+        for name, suppliers in result["tools"][0].get("needs", {}).items() if result["tools"] else ():
+            echo(f"{name} comes from: {', '.join(suppliers)}")
+        if result.get("more"):
+            echo(f"More: {', '.join(result['more'])}")
         if result["match"] != "good" or result.get("unavailable"):
             _note(result)
     _note(reply)

@@ -29,10 +29,12 @@ class ReplyBudget:
     whole: int = 20_000
     """Any reply, apart from first tools that are larger than that by themselves."""
     first_task: int = 3_200
-    further_task: int = 1_300
+    further_task: int = 1_400
     """With no limit given, runners-up carry their schemas while the results stay under the sum of these."""
-    likely: float = 0.2
+    likely: float = 0.1
     """A runner-up with this chance of being the right tool has its schema even so, as another round would cost more."""
+    unlikely: float = 0.003
+    """With no limit given, one with less than this has only its signature: a reply is sent again with every turn."""
 
 
 BUDGET = ReplyBudget()
@@ -58,8 +60,9 @@ def fit_results(
     rows = [_entries(number, answer, tools) for number, answer in enumerate(answers)]
     entries = [entry for row in rows for entry in row]
     results = [_outline(answer, row) for answer, row in zip(answers, rows, strict=True)]
-    most = budget.whole - reserved - _ENVELOPE_BYTES - len(results) * len(f',"note":" {_OMITTED}"')
-    modest = budget.first_task + budget.further_task * (len(answers) - 1)
+    notes = len(results) * len(f',"note":" {_OMITTED}"')
+    most = budget.whole - reserved - _ENVELOPE_BYTES - notes
+    modest = budget.first_task + budget.further_task * (len(answers) - 1) - notes
     size = _size(results)
     size -= _shorten(entries, size - most)
 
@@ -75,6 +78,8 @@ def fit_results(
             continue
         whole = _whole(entry)
         room = most if entry.worth >= budget.likely or not trimmed else min(most, modest)
+        if trimmed and entry.worth < budget.unlikely:
+            room = 0
         if entry.place == 0 or (entry.task not in closed and size + _size(whole) - _size(entry.listed) <= room):
             size += _replace(entry, whole)
             shown[entry.found.name] = entry

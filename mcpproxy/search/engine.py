@@ -1,58 +1,88 @@
-"""A whole search, from a request to its answer: rank, choose what to list, and find the suppliers of ids."""
+"""A whole search, from a request to its answer: rank, apply what was learned, and choose what to list."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 from mcpproxy.core.paths import Paths
 from mcpproxy.search.encoders import Models
-from mcpproxy.search.hits import TaskResult
+from mcpproxy.search.habits import Habits, pack
+from mcpproxy.search.hits import Hit, TaskResult
 from mcpproxy.search.messages import FoundTool, Searchable, SearchAnswer, SearchRequest, TaskAnswer
-from mcpproxy.search.needs import Needs
+from mcpproxy.search.needs import SURE, Embeddings, Needs, Supplier
 from mcpproxy.search.ranker import Ranker
-from mcpproxy.search.task_search import trim
+from mcpproxy.search.task_search import DEFAULT_LIMIT, trim
+from mcpproxy.stores.lessons import LessonStore
 
 MAX_MORE = 5
-MAX_NAMES = 50
 # How many candidates the ranker is asked for, beyond any limit.
 DEPTH = 12
-_NAME = re.compile(r"[\w./-]*\w")
+MAX_NAMES = 50
+# How many suppliers may be listed for one task, and how many of its tools get their `needs`.
+MAX_FIRST_STEPS = 2
+MAX_WITH_NEEDS = 10
+# A tool that is less than this far behind the first may well be the right one, so it keeps its place from a supplier.
+RIVAL_LAG = 2.3
 
 
 class SearchEngine:
     """Searches one connection's tools. It is synchronous, and several threads may search at once."""
 
     def __init__(self, paths: Paths, models: Models) -> None:
-        self.ranker = Ranker(paths, models)
+        self.ranker, self._models = Ranker(paths, models), models
+        self._lessons = LessonStore(paths)
+        self._habits: tuple[object, Habits] = None, Habits({})
         self._searchable = Searchable([])
-        self._needs = Needs([])
+        self._by_meaning = self._by_words = Needs([])
 
     def use(self, searchable: Searchable) -> None:
         """Take the tools to search, and start embedding those that are new."""
         if searchable is not self._searchable:
-            self.ranker.set_tools(searchable.tools)
-            self._searchable, self._needs = searchable, Needs(searchable.tools)
+            self.ranker.set_tools(searchable.tools, searchable.about)
+            models = self._models
+            embeddings = Embeddings(lambda words: models.embedder().embed(words), self.ranker.tool_vectors)
+            self._by_meaning, self._by_words = Needs(searchable.tools, embeddings), Needs(searchable.tools)
+            self._searchable = searchable
 
     def search(self, request: SearchRequest) -> SearchAnswer:
-        tools = self._searchable.tools
-        names = frozenset(tool.full_name for tool in tools if tool.server == request.app) if request.app else None
         # A task may be a long list of names.
         longest = min(max(len(task.split()) + task.count(",") for task in request.tasks), MAX_NAMES)
-        ranked = self.ranker.rank(request.tasks, names, max(longest, (request.limit or 0) + DEPTH))
-        return SearchAnswer(
-            ranked.ranking, ranked.note, [self.answer(found, request.limit) for found in ranked.results]
-        )
+        ranked = self.ranker.rank(request.tasks, None, max(longest, (request.limit or 0) + DEPTH), app=request.app)
+        answers = []
+        for result in ranked.results:
+            if request.learn:
+                learned = self._current_habits().apply(result, self._searchable.by_name, request.app)
+                answers.append(replace(self.answer(learned, request.limit), vector=pack(result.vector)))
+            else:
+                answers.append(self.answer(result, request.limit))
+        return SearchAnswer(ranked.ranking, ranked.note, answers)
 
     def answer(self, result: TaskResult, limit: int | None = None) -> TaskAnswer:
-        """What to list of a task's candidates."""
-        listed = result.hits[:limit] if limit else trim(result).hits
-        if only_names := not limit and _only_names(result):
-            listed = [hit for hit in result.hits if hit.named]
-        tools = [FoundTool(h.tool.full_name, h.scores, h.named, self._needs.of(result.task, h.tool)) for h in listed]
+        """What to list of a task's candidates. A limit lists just that many, in the ranker's order."""
+        only_names = result.only_names and not limit
+        listed = (
+            result.hits[:limit] if limit else [h for h in result.hits if h.named] if only_names else trim(result).hits
+        )
+        first_steps = [] if limit or only_names or not listed else self._first_steps(result, listed)
+        if first_steps:
+            others = [hit for hit in listed[1:] if hit not in first_steps]
+            listed = [listed[0], *first_steps, *others][:DEFAULT_LIMIT]
+        tools = [
+            FoundTool(
+                hit.tool.full_name,
+                hit.scores,
+                hit.named,
+                self._needs(result, hit) if place < MAX_WITH_NEEDS else {},
+                comes_first=hit in first_steps,
+            )
+            for place, hit in enumerate(listed)
+        ]
         more = [] if only_names else [hit.tool.full_name for hit in result.hits if hit not in listed][:MAX_MORE]
         best = result.best.full_name if result.best else None
-        return TaskAnswer(result.task, result.match, tools, more, best, trimmed=not limit)
+        return TaskAnswer(result.task, result.match, tools, more, best, not limit, result.only_names)
 
     def embed_all(self, progress: Callable[[int, int], None] | None = None) -> None:
         self.ranker.embed_all(progress)
@@ -60,7 +90,29 @@ class SearchEngine:
     def close(self) -> None:
         self.ranker.close()
 
+    def _first_steps(self, result: TaskResult, listed: list[Hit]) -> list[Hit]:
+        """The best supplier of each id that the first tool needs, if it is a sure one and there is room."""
+        best = [found[0] for found in self._suppliers(result, listed[0]).values()]
+        sure = list(dict.fromkeys(one.tool for one in best if one.chance >= SURE))[:MAX_FIRST_STEPS]
+        floor = listed[0].scores["final"] - RIVAL_LAG
+        kept = {hit.tool for hit in listed if hit.named or hit.scores["final"] > floor}
+        fitting = [
+            tool for count, tool in enumerate(sure, 1) if tool in kept or len({*kept, *sure[:count]}) <= DEFAULT_LIMIT
+        ]
+        ranked = {hit.tool: hit for hit in result.hits}
+        return [ranked.get(tool) or Hit(tool, {"final": result.hits[-1].scores["final"]}) for tool in fitting]
 
-def _only_names(result: TaskResult) -> bool:
-    names = {name for hit in result.hits if hit.named for name in (hit.tool.name, hit.tool.full_name)}
-    return bool(names) and (result.task.strip() in names or set(_NAME.findall(result.task)) <= names | {"and", "or"})
+    def _needs(self, result: TaskResult, hit: Hit) -> dict[str, list[str]]:
+        return {name: [one.tool.full_name for one in found] for name, found in self._suppliers(result, hit).items()}
+
+    def _suppliers(self, result: TaskResult, hit: Hit) -> dict[str, list[Supplier]]:
+        # The digits in a tool's name are no id.
+        task = "" if result.only_names else result.task
+        if result.vector is None:
+            return self._by_words.suppliers(task, hit.tool)
+        return self._by_meaning.suppliers(task, hit.tool, np.asarray(result.vector, np.float32))
+
+    def _current_habits(self) -> Habits:
+        if (stamp := self._lessons.stamp()) != self._habits[0]:
+            self._habits = stamp, Habits(self._lessons.read())
+        return self._habits[1]

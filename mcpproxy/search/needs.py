@@ -1,48 +1,197 @@
 """Names the tools that can supply an id which a tool requires and the task doesn't give.
 
-It reads names, descriptions and output schemas within one server, and says nothing when unsure.
+Small networks weigh what the embedder makes of each pair of tools with the clues in their definitions. They are fitted
+by benchmarks/needs/fit.py. Nothing is said when they are unsure.
 """
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
 
 from mcpproxy.core.types import Json, Tool
-
-MAX_SUPPLIERS = 3
-MAX_OUTPUT_DEPTH = 6
-
-_ID_WORDS = frozenset({"id", "uuid", "guid", "uid", "gid", "sid", "arn", "identifier", "handle"})
-_FINDS = frozenset({"list", "search", "find", "lookup", "query", "resolve", "browse"})
-_READS = frozenset({"get", "fetch", "retrieve", "show"})
-_MAKES = frozenset({"create", "start", "open", "new", "launch", "submit"})
-# Making one of these is the usual way to get its id. Nobody should create an invoice in order to delete one.
-_TRANSIENT = frozenset({"session", "job", "connection", "transaction", "sandbox", "browser", "upload", "export"})
-# These narrow a listing without making it a listing of something else.
-_NEUTRAL = frozenset({"available", "supported", "recent", "my", "user", "top", "accessible", "active", "current"})
-_LINKS = frozenset({"by", "for", "in", "of", "from", "to", "with", "on", "at", "near"})
-_FILLER = frozenset({"tool", "api", "mcp", "v1", "v2", "v3", "all", "detail", "info", "id"})
-_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
-_MENTION = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*[A-Za-z0-9]")
-_SOURCE_CUE = re.compile(r"\b(?:from|by|via|use|using|call|see|through|with|returned|obtain\w*)\b|[从由通]", re.I)
-_NAMED_ID = re.compile(r"^(?:the )?([a-z]+) (?:id|uuid|identifier)\b", re.I)
-_TOKEN = re.compile(r"[#@]?[A-Za-z0-9][A-Za-z0-9_:/-]*")
-_QUANTITY = re.compile(
-    r"\d{1,3}|(?:19|20)\d\d(?:-\d\d){0,2}|\d+(?::\d\d)?(?:st|nd|rd|th|[ap]m|[kmgt]b?|km|[hds])?", re.I
+from mcpproxy.search import handles
+from mcpproxy.search.encoders import Floats
+from mcpproxy.search.handles import Handle, stem
+from mcpproxy.search.supply_clues import (
+    Profile,
+    add_context,
+    clues,
+    follows_convention,
+    is_borrowed,
+    is_declared,
+    link_test,
+    names_in,
+    promises,
+    settled,
 )
+
+WEIGHTS = Path(__file__).with_name("needs.json")
+MAX_SUPPLIERS = 3
+# A larger app is first narrowed to this many tools.
+MAX_CANDIDATES = 48
+MAX_STRANGERS = 100
+MAX_OTHER_APPS = 4
+# The best supplier is named from the first chance. It takes the second to be named beside it, or to be listed.
+LIKELY, SURE = 0.8, 0.85
+# The chance of a supplier that a definition declares, whatever the network makes of it.
+DECLARED = 0.97
+# How much a supplier's nearness to the task counts in the order, beside its log-odds.
+TASK_WEIGHT = 15.0
+MEANING_CLUES = ("answer", "answer_lag", "kinship", "kinship_lead")
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """The embedder's part in finding suppliers."""
+
+    of_text: Callable[[str], Floats]
+    of_tools: Callable[[Sequence[Tool]], Floats]
+    """A row for each tool, of zeros for one that is not yet embedded."""
+
+
+@dataclass(frozen=True)
+class Supplier:
+    """A tool that can supply an id, and the chance that this is so."""
+
+    tool: Tool
+    chance: float
 
 
 class Needs:
-    """Finds suppliers of ids among a fixed set of tools."""
+    """Finds suppliers among a fixed set of tools. Without `embeddings` it goes by the definitions' words alone."""
 
-    def __init__(self, tools: Sequence[Tool]) -> None:
-        self._tools = tools
-        self._servers: dict[str, list[_Reading]] = {}
+    def __init__(self, tools: Sequence[Tool], embeddings: Embeddings | None = None) -> None:
+        self._tools, self._embeddings = tools, embeddings
+        self._profile, self._about = cache(Profile), cache(self._find_about)
+        self._known: dict[tuple[Tool, Handle], list[Supplier]] = {}
+        self._embed = lru_cache(1000)(embeddings.of_text) if embeddings else None
+
+    def of(self, task: str, tool: Tool) -> dict[str, list[str]]:
+        """For each required id that `task` lacks, the full names of the tools that can supply it, best first."""
+        return {name: [s.tool.full_name for s in found] for name, found in self.suppliers(task, tool).items()}
+
+    def suppliers(self, task: str, tool: Tool, vector: Floats | None = None) -> dict[str, list[Supplier]]:
+        """As `of`. With the task's `vector`, a supplier that suits the task comes before one that doesn't."""
+        wanted = self.handles(tool)
+        given = handles.given(task, wanted) if wanted else set()
+        found = {h.parameter: self._ordered(self._likely(tool, h), vector) for h in wanted if h not in given}
+        return {parameter: suppliers[:MAX_SUPPLIERS] for parameter, suppliers in found.items() if suppliers}
+
+    def handles(self, tool: Tool) -> list[Handle]:
+        needy, siblings = self._profile(tool), self._by_server.get(tool.server, [])[:MAX_STRANGERS]
+        return [settled(own, needy, (self._profile(t) for t in siblings if t is not tool)) for own in needy.handles]
+
+    def candidates(self, tool: Tool, handle: Handle, among: Sequence[Tool]) -> list[Tool]:
+        """Those worth weighing. A tool that needs the same id only moves the problem."""
+        others = [other for other in among if other.full_name != tool.full_name]
+        if len(others) > MAX_CANDIDATES:
+            kind = set(map(stem, handle.kind))
+            hints = np.array([len(kind & self._profile(other).stems) for other in others]) / 10
+            hints += [other.name in handle.description for other in others]
+            if self._embeddings:
+                hints += _dot(self._embeddings.of_tools(others), self._question(handle))
+            others = [others[row] for row in np.argsort(-hints, kind="stable")[: 4 * MAX_CANDIDATES]]
+        return [other for other in others if not self._profile(other).requires(handle)][:MAX_CANDIDATES]
+
+    def word_clues(self, tool: Tool, handle: Handle, others: list[Tool]) -> list[dict[str, float]]:
+        """What the definitions say of each of `others`."""
+        rows = [clues(self._profile(tool), handle, self._profile(other)) for other in others]
+        add_context(rows)
+        return rows
+
+    def add_meaning(
+        self, tool: Tool, handle: Handle, others: list[Tool], rows: list[dict[str, float]]
+    ) -> Floats | None:
+        """Add the embedder's clues, and return the vectors of `others`; or do nothing, unless all have one."""
+        vectors = self._embeddings.of_tools([tool, *others]) if self._embeddings else None
+        if vectors is None or not vectors.any(axis=1).all():
+            return None
+        answers, kinship = 10 * _dot(vectors[1:], self._question(handle)), 10 * _dot(vectors[1:], vectors[0])
+        columns = zip(answers, answers - answers.max(), kinship, kinship - kinship.mean(), strict=True)
+        for row, values in zip(rows, columns, strict=True):
+            row.update(zip(MEANING_CLUES, map(float, values), strict=True))
+        return vectors[1:]
+
+    def _question(self, handle: Handle) -> Floats:
+        assert self._embed
+        return self._embed(f"search or list {' '.join(handle.kind) or 'item'}s to find the id")
+
+    def _likely(self, tool: Tool, handle: Handle) -> list[Supplier]:
+        if (found := self._known.get((tool, handle))) is None:
+            found, final = self._weigh(tool, handle, self._by_server.get(tool.server, []))
+            if not found and handle.certain and handle.kind:
+                found = self._in_other_apps(tool, handle)
+            if final:
+                self._known[tool, handle] = found
+        return found
+
+    def _weigh(self, tool: Tool, handle: Handle, among: Sequence[Tool]) -> tuple[list[Supplier], bool]:
+        """The likely suppliers, and whether no vector that is still to come could change them."""
+        if not (others := self.candidates(tool, handle, among)):
+            return [], True
+        rows = self.word_clues(tool, handle, others)
+        weighed = chances(_fitted(), rows, None)
+        # The embedder is spared where even its full approval could not make the mean likely.
+        final = not self._embeddings or bool((weighed.max() + 1) / 2 < LIKELY)
+        if not final and (vectors := self.add_meaning(tool, handle, others, rows)) is not None:
+            weighed, final = chances(_fitted(), rows, vectors), True
+        floors = [
+            DECLARED if is_declared(handle, self._profile(other)) else SURE if follows_convention(row) else 0
+            for other, row in zip(others, rows, strict=True)
+        ]
+        found = [Supplier(other, max(both)) for other, *both in zip(others, weighed.tolist(), floors, strict=True)]
+        best = max(found, key=lambda supplier: supplier.chance)
+        return [s for s in found if s.chance >= (LIKELY if s is best else SURE)], final
+
+    def _in_other_apps(self, tool: Tool, handle: Handle) -> list[Supplier]:
+        """Two apps' channels are seldom the same channels, so it takes a sign that an id of one holds in the other."""
+        needy = self._profile(tool)
+        named = [other for name in names_in(needy, handle) for other in self._by_name.get(name, ())]
+        near = [other for other in (*named, *self._about(stem(handle.kind[-1]))) if other.server != tool.server]
+        borrowed = is_borrowed(needy, handle, map(self._profile, self._by_server.get(tool.server, ())))
+        is_linked = link_test(needy, handle)
+        linked = {
+            other: None
+            for other in map(self._profile, near[:MAX_STRANGERS])
+            if is_linked(other) or (borrowed and promises(handle, other))
+        }
+        apps = list(dict.fromkeys(other.tool.server for other in linked))[:MAX_OTHER_APPS]
+        found = [
+            s
+            for app in apps
+            for s in self._weigh(tool, handle, self._by_server[app])[0]
+            if self._profile(s.tool) in linked
+        ]
+        found = [supplier for supplier in found if supplier.chance >= SURE]
+        return found if len({supplier.tool.server for supplier in found}) == 1 else []
+
+    def _find_about(self, noun: str) -> list[Tool]:
+        """The tools whose names or output schemas speak of this kind of thing."""
+        root = noun.removesuffix("y")
+        return [tool for tool, label in zip(self._tools, self._labels, strict=True) if root in label]
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return [f"{tool.name} {str(tool.definition.get('outputSchema', ''))[:2000]}".lower() for tool in self._tools]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Tool]]:
+        groups: dict[str, list[Tool]] = {}
+        for tool in self._tools:
+            groups.setdefault(tool.name, []).append(tool)
+        return groups
+
+    def _ordered(self, suppliers: list[Supplier], vector: Floats | None) -> list[Supplier]:
+        odds = np.array([np.log(s.chance / (1.001 - s.chance)) for s in suppliers])
+        if vector is not None and self._embeddings and len(suppliers) > 1:
+            odds += TASK_WEIGHT * _dot(self._embeddings.of_tools([s.tool for s in suppliers]), vector)
+        return [suppliers[row] for row in np.argsort(-odds, kind="stable")]
 
     @cached_property
     def _by_server(self) -> dict[str, list[Tool]]:
@@ -51,155 +200,38 @@ class Needs:
             groups.setdefault(tool.server, []).append(tool)
         return groups
 
-    def of(self, task: str, tool: Tool) -> dict[str, list[str]]:
-        """For each required id that `task` lacks, the full names of the tools that can supply it, best first."""
-        reading = _Reading(tool)
-        wanted = reading.handles
-        if not wanted:
-            return {}
-        if tool.server not in self._servers:
-            self._servers[tool.server] = [_Reading(other) for other in self._by_server.get(tool.server, ())]
-        others = [other for other in self._servers[tool.server] if other.tool.name != tool.name]
-        given = _given(task, wanted)
-        context = _context(reading, others)
-        found = {handle.parameter: _suppliers(handle, others, context) for handle in wanted if handle not in given}
-        return {parameter: names for parameter, names in found.items() if names}
+
+def chances(weights: Json, rows: list[dict[str, float]], vectors: Floats | None) -> Floats:
+    """The mean of two networks, which errs less than either. Without `vectors` only the first has a say.
+
+    The second draws one more clue from each tool's vector: how much it reads like a supplier at all.
+    """
+    by_words = _run(weights["words"], rows, [])
+    if vectors is None:
+        return by_words
+    finder = _dot(vectors, np.asarray(weights["finder"], np.float32))
+    return (by_words + _run(weights["meaning"], rows, [finder])) / np.float32(2)
 
 
-@dataclass(frozen=True)
-class _Handle:
-    """A required parameter that identifies a thing: `pullRequestId` has the entity ("pull", "request")."""
-
-    parameter: str
-    entity: tuple[str, ...]
-    description: str
-
-
-class _Reading:
-    """What a tool's definition says about the things it takes and gives."""
-
-    def __init__(self, tool: Tool) -> None:
-        self.tool = tool
-        self.words = _words(tool.name)
-
-    @cached_property
-    def subject(self) -> tuple[str, ...]:
-        """The thing that the name is about, as written: ("cards",) for `get_cards_by_list_id`."""
-        words = [word for word in self.words if _singular(word) not in _FILLER]
-        words = words[: next((at for at, word in enumerate(words) if at and word in _LINKS), len(words))]
-        if self.verb in words:
-            words.remove(self.verb)
-        return tuple(words)
-
-    @cached_property
-    def verb(self) -> str:
-        return next((word for word in self.words if word in _FINDS | _READS | _MAKES), "")
-
-    @cached_property
-    def handles(self) -> list[_Handle]:
-        schema = self.tool.input_schema
-        required, properties = schema.get("required"), schema.get("properties")
-        if not isinstance(required, list) or not isinstance(properties, dict):
-            return []
-        found = (self._handle(name, properties.get(name)) for name in required if isinstance(name, str))
-        return [handle for handle in found if handle]
-
-    def _handle(self, name: str, rule: Any) -> _Handle | None:
-        words = [_singular(word) for word in _words(name)]
-        if not isinstance(rule, dict) or rule.keys() & {"enum", "const", "default"}:
-            return None
-        if not words or words[-1] not in _ID_WORDS:
-            return None
-        description = str(rule.get("description", ""))
-        # A bare `id` is that of what its description names ("Group ID"), else of what the tool is about.
-        named = [_singular(word.lower()) for word in _NAMED_ID.findall(description)]
-        own = [_singular(word) for word in self.words]
-        entity = words[:-1] or [word for word in named if word in own] or [*map(_singular, self.subject[-1:])]
-        return _Handle(name, tuple(entity), description) if entity else None
-
-    @cached_property
-    def outputs(self) -> set[tuple[str, ...]]:
-        return {tuple(map(_singular, _words(name))) for name in _fields(self.tool.definition.get("outputSchema"))}
-
-    def requires(self, handle: _Handle) -> bool:
-        return any(own.entity[-1] == handle.entity[-1] for own in self.handles)
-
-    def supplies(self, handle: _Handle, context: set[str]) -> int:
-        """How directly this tool gives such an id: 3 it finds them, 2 it returns them, 1 it makes one, 0 it doesn't."""
-        subject = tuple(map(_singular, self.subject))
-        size = len(handle.entity)
-        # A qualifier that the needy tool never mentions is another kind of thing: Slack channels for a Teams call.
-        if subject[-size:] == handle.entity and context.issuperset(subject[:-size]):
-            plural = subject[-1] != self.subject[-1]
-            if self.verb in _FINDS or (self.verb in _READS and (plural or "list" in self.words)):
-                return 3
-            if self.verb in _MAKES and handle.entity[-1] in _TRANSIENT:
-                return 1
-        return 2 if (*handle.entity, "id") in self.outputs and self.verb in _FINDS | _READS else 0
+def _run(network: Json, rows: list[dict[str, float]], further: list[Floats]) -> Floats:
+    inputs = np.column_stack(
+        [np.array([[row[name] for name in network["clues"]] for row in rows], np.float32), *further]
+    )
+    hidden = np.tanh(np.einsum("ij,jk->ik", inputs, np.asarray(network["inner"], np.float32)) + network["inner_bias"])
+    odds = _dot(np.column_stack([inputs, hidden]), np.asarray(network["outer"])) + network["outer_bias"]
+    result: Floats = (1 + np.tanh(odds / 2)) / 2
+    return result
 
 
-def _context(needy: _Reading, others: list[_Reading]) -> set[str]:
-    """The words that may qualify a supplier's subject: the needy tool's own, and a prefix that most tools share."""
-    tool = needy.tool
-    texts = [
-        tool.server,
-        tool.name,
-        tool.summary(200),
-        *(f"{own.parameter} {own.description}" for own in needy.handles),
-    ]
-    prefixes = Counter(word for other in others for word in other.words[:1])
-    shared = [word for word, count in prefixes.items() if 2 * count > len(others) > 1]
-    return {*map(_singular, [*_words(" ".join(texts)), *shared]), *_NEUTRAL}
+@cache
+def _fitted() -> Json:
+    def with_arrays(part: Json) -> Json:
+        return {k: np.array(v, np.float32) if isinstance(v, list) and k != "clues" else v for k, v in part.items()}
+
+    return dict(json.loads(WEIGHTS.read_bytes(), object_hook=with_arrays))
 
 
-def _suppliers(handle: _Handle, others: list[_Reading], context: set[str]) -> list[str]:
-    usable = [other for other in others if not other.requires(handle)]
-    mentioned = set(_MENTION.findall(handle.description)) if _SOURCE_CUE.search(handle.description) else set()
-    chosen = [other for other in usable if len(other.words) > 1 and other.tool.name in mentioned]
-    if not chosen:
-        scores = {other: other.supplies(handle, context) for other in usable}
-        best = max(scores.values(), default=0)
-        chosen = [other for other, score in scores.items() if score == best > 0]
-        # A supplier that needs further ids only moves the problem.
-        fewest = min((len(other.handles) for other in chosen), default=0)
-        chosen = sorted((other for other in chosen if len(other.handles) == fewest), key=lambda other: len(other.words))
-    return [other.tool.full_name for other in chosen[:MAX_SUPPLIERS]]
-
-
-def _given(task: str, handles: list[_Handle]) -> set[_Handle]:
-    """The handles whose value the task may hold. A value that could be anyone's counts for all of them."""
-    given: set[_Handle] = set()
-    before: list[str] = []
-    for token in _TOKEN.findall(task):
-        labelled = bool(before) and before[-1] in _ID_WORDS
-        label = before[-2:-1] if labelled else before[-1:]
-        owners = [handle for handle in handles if [handle.entity[-1]] == label]
-        if any(map(str.isdigit, token)):
-            if owners or labelled or not _QUANTITY.fullmatch(token):
-                given.update(owners or handles)
-        elif token[0] == "@" or (labelled and token.lower() not in _LINKS | {"and", "or", "the", "is", "then"}):
-            given.update(owners or handles)
-        before = [*before[-1:], *map(_singular, _words(token))]
-    return given
-
-
-def _fields(schema: Any, depth: int = 0) -> Iterator[str]:
-    if depth > MAX_OUTPUT_DEPTH or not isinstance(schema, dict | list):
-        return
-    if isinstance(schema, dict) and isinstance(schema.get("properties"), dict):
-        properties: Json = schema["properties"]
-        yield from properties
-    for inner in schema.values() if isinstance(schema, dict) else schema:
-        yield from _fields(inner, depth + 1)
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
-
-
-def _singular(word: str) -> str:
-    if word.endswith("ies") and len(word) > 4:
-        return word[:-3] + "y"
-    if word.endswith(("sses", "ches", "shes", "xes")):
-        return word[:-2]
-    return word[:-1] if word.endswith("s") and not word.endswith(("ss", "us", "is")) else word
+def _dot(rows: Floats, vector: Floats) -> Floats:
+    # einsum, because a BLAS product would wake threads that spin afterwards.
+    product: Floats = np.einsum("ij,j->i", rows, vector)
+    return product

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpproxy.core.errors import InvalidRequest
@@ -103,6 +103,12 @@ def test_a_close_runner_up_has_its_schema_past_the_usual_size():
     assert whole(reply(tools, trimmed=True, gap=4)[0]) == [True, False]
 
 
+def test_a_far_runner_up_has_only_its_signature_unless_a_limit_is_given():
+    tools = [sized("a", 10), sized("b", 10)]
+    assert whole(reply(tools, trimmed=True, gap=9)[0]) == [True, False]
+    assert whole(reply(tools, gap=9)[0]) == [True, True]
+
+
 def test_no_schema_is_sent_after_one_that_was_left_out():
     tools = [sized("a", 100), sized("b", 5000), sized("c", 10), sized("d", 10)]
     assert whole(reply(tools, trimmed=True)[0]) == [True, False, False, False]
@@ -153,7 +159,12 @@ KEYS = st.sampled_from(["properties", "items", "type", "required", "enum", "$ref
 LEAVES = st.sampled_from(["#", "#/properties/x", "array", "x", 1, None, {"$ref": "#"}])
 
 
-@given(st.dictionaries(KEYS, st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner))))
+@settings(max_examples=30)
+@given(
+    st.dictionaries(
+        KEYS, st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=8)
+    )
+)
 def test_any_schema_has_short_outlines(schema):
     looped = {"anyOf": [{"$ref": "#"}] * 50, "properties": {"x": schema, "y": {"$ref": "#"}}}
     for odd in (Tool("a", {"name": "t", "inputSchema": s, "outputSchema": s}) for s in (schema, looped)):

@@ -1,9 +1,14 @@
+from contextlib import closing
 from random import Random
 
 import pytest
 
 from mcpproxy.core.types import Tool
+from mcpproxy.search.encoders import Models
+from mcpproxy.search.engine import SearchEngine
+from mcpproxy.search.messages import Searchable, SearchRequest
 from mcpproxy.search.needs import Needs
+from tests.support.ranking import paths
 
 
 def tool(name, *required, server="app", definition=None, **rules):
@@ -75,7 +80,7 @@ def test_a_value_in_the_task_needs_no_supplier(task, missing):
     assert set(suppliers(move, tool("search_cards"), tool("get_lists"), task=task)) == missing
 
 
-def test_any_definitions_give_only_required_parameters_and_visible_tools_of_the_same_server():
+def test_any_definitions_give_only_required_parameters_and_visible_tools():
     words = ["list", "get", "create", "card", "cards", "id", "by", "é", "", "V2", "session"]
     junk = [None, 1, True, "id", [], ["id", 3], {}, {"id": None}, {"description": 5}]
     answers = 0
@@ -94,8 +99,74 @@ def test_any_definitions_give_only_required_parameters_and_visible_tools_of_the_
         for needy in visible:
             for parameter, names in needs.of(" ".join(random.sample(words, 3)), needy).items():
                 answers += 1
-                allowed = {other.full_name for other in visible if other.server == needy.server} - {needy.full_name}
+                allowed = {other.full_name for other in visible} - {needy.full_name}
                 assert parameter in needy.input_schema["required"], seed
                 assert names, seed
                 assert set(names) <= allowed, seed
     assert answers > 20
+
+
+def said(server, name, description, *required, **rules):
+    return tool(name, *required, server=server, definition={"description": description}, **rules)
+
+
+@pytest.mark.parametrize(
+    ("needy", "other", "shared"),
+    [
+        (said("billing", "create_invoice", "Bill someone", "customer_id"), said("crm", "search_customers", ""), True),
+        (said("youtube-notes", "transcribe", "", "video_id"), said("youtube", "search_videos", ""), True),
+        (
+            said("mailer", "notify", "", "user_id", user_id={"description": "An id from find_staff"}),
+            said("people", "find_staff", ""),
+            True,
+        ),
+        (said("discord", "send", "", "channel_id"), said("slack", "list_channels", "Lists channel ids"), False),
+        (said("stripe", "charge", "Charge in Stripe", "customer_id"), said("crm", "search_customers", ""), False),
+        (said("shop", "update_customer", "", "customer_id"), said("crm", "search_customers", ""), False),
+    ],
+)
+def test_another_app_supplies_an_id_only_where_both_mean_the_same_things(needy, other, shared):
+    assert list(Needs([needy, other]).of("do it", needy).values()) == ([[other.full_name]] if shared else [])
+
+
+LIBRARY = [
+    said("library", "get_book_reviews", "Get what readers wrote about a book.", "book_id"),
+    said("library", "get_search_book", "Search for books by title.", "query"),
+    said("library", "get_book_bestsellers", "Get a list of the books that sell best this week."),
+    said("library", "get_search_author", "Search for authors by name.", "query"),
+    said("library", "get_author_awards", "Get the prizes that an author has won.", "author_id"),
+    said("library", "reserve_book", "Reserve a copy of a book.", "book_id"),
+    said("library", "get_opening_hours", "Get the hours at which a branch is open."),
+]
+
+
+@pytest.fixture(scope="module")
+def search(shared_home, models_dir):
+    with closing(SearchEngine(paths(shared_home, models_dir), Models(models_dir))) as engine:
+        engine.use(Searchable(LIBRARY))
+        engine.embed_all()
+        yield lambda task, **options: engine.search(SearchRequest([task], **options)).results[0]
+
+
+def test_a_sure_supplier_is_listed_second(search):
+    first, second = search("which prizes has Ursula Le Guin won").tools[:2]
+    assert (first.name, first.needs) == ("library__get_author_awards", {"author_id": ["library__get_search_author"]})
+    assert (second.name, second.comes_first) == ("library__get_search_author", True)
+    assert not any(found.comes_first or found.needs for found in search("prizes won by author 48113").tools[:2])
+
+
+def test_a_limit_keeps_the_rankers_order_and_names_get_only_those_tools(search):
+    assert [found.comes_first for found in search("reserve a copy of Dune", limit=3).tools] == [False] * 3
+    named = search("reserve_book, library__get_opening_hours")
+    assert ([found.name for found in named.tools], named.more) == (
+        ["library__reserve_book", "library__get_opening_hours"],
+        [],
+    )
+    assert named.tools[0].needs["book_id"][0] == "library__get_search_book"
+    assert len(search("reserve_book", limit=4).tools) == 4
+
+
+def test_more_names_the_next_candidates(search):
+    answer = search("when do you open", limit=1)
+    assert len(answer.more) == 5
+    assert answer.tools[0].name not in answer.more

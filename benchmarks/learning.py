@@ -1,0 +1,68 @@
+"""What learning from use adds, by replaying a set: each search is followed by a successful call of its right tool.
+
+python -m benchmarks.learning FOLDER... [--tune]
+"""
+
+from __future__ import annotations
+
+import random
+from collections import defaultdict
+from pathlib import Path
+from statistics import mean
+
+import click
+
+from benchmarks.engines import candidates, open_engine
+from mcpproxy.core.types import Tool
+from mcpproxy.evaluation.sets import read_queries, read_tools
+from mcpproxy.search.habits import HABIT_WEIGHTS, Habits, HabitWeights, pack
+from mcpproxy.search.hits import TaskResult
+from mcpproxy.stores.lessons import HABIT, Lesson, task_key
+
+MAX_TASKS = 500
+ROUNDS = 20
+TRIALS = [HabitWeights(alike, boost) for alike in (0.5, 0.6, 0.65, 0.7) for boost in (8, 16, 24)]
+Case = tuple[TaskResult, frozenset[str]]
+
+
+def replay(cases: list[Case], tools: dict[str, Tool], weights: HabitWeights) -> str:
+    """Each round teaches half of the tasks of half of the tools, three times each, and then searches for all tasks."""
+    before, after = defaultdict(list), defaultdict(list)
+    for seed in range(ROUNDS):
+        draw = random.Random(seed)
+        used = set(draw.sample(sorted(tools), len(tools) // 2))
+        taught = {
+            task_key(result.task): (result, min(gold))
+            for result, gold in cases
+            if min(gold) in used and draw.random() < 0.5
+        }
+        lessons = {key: Lesson(pack(result.vector), {"q": {tool: HABIT}}) for key, (result, tool) in taught.items()}
+        habits, called = Habits(lessons, weights), {tool for _, tool in taught.values()}
+        for result, gold in cases:
+            group = "same task" if task_key(result.task) in taught else "same tool" if gold & called else "other tools"
+            learned = habits.apply(result, tools)
+            for name in (group, *(["all new tasks"] if group != "same task" else [])):
+                before[name].append(result.hits[0].tool.full_name in gold)
+                after[name].append(learned.hits[0].tool.full_name in gold)
+    return ", ".join(f"{group} {mean(before[group]):.1%} to {mean(after[group]):.1%}" for group in sorted(before))
+
+
+@click.command()
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--tune", is_flag=True, help="Try other weights.")
+def main(folders: tuple[Path, ...], tune: bool) -> None:
+    """Each FOLDER holds tools.jsonl and queries.jsonl. The figures are the share of tasks whose first tool is right."""
+    for folder in folders:
+        tools = read_tools(folder / "tools.jsonl")
+        engine = open_engine(tools)
+        queries = [query for query in read_queries(folder / "queries.jsonl", tools) if query.kind == "single"]
+        queries = random.Random(0).sample(queries, min(len(queries), MAX_TASKS))
+        cases = [(candidates(engine, query.text), query.needs[0]) for query in queries]
+        for weights in TRIALS if tune else [HABIT_WEIGHTS]:
+            figures = replay(cases, {tool.full_name: tool for tool in tools}, weights)
+            click.echo(f"{folder.name}, from {weights.alike} by {weights.boost}: {figures}")
+        engine.close()
+
+
+if __name__ == "__main__":
+    main()

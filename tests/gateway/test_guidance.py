@@ -1,0 +1,109 @@
+"""What apps say of themselves reaches the model: a gist before any search, and instructions with their hits."""
+
+import os
+import time
+
+import anyio
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mcpproxy.core.types import compact
+from mcpproxy.gateway.gist_text import Gist, app_list, gist
+from tests.support.described import DescribedServer, proxy, select
+
+LONG = "Amounts are in cents.\nUse void_entry to undo one.\n" + "Dates are local. " * 60
+DOCS = "# Docs\nThis holds manuals. Use this server whenever a library or framework comes up, even a well-known one."
+
+
+def test_instructions_come_with_a_first_hit_whole_once_and_less_hidden_tools(home):
+    servers = {
+        "ledger": DescribedServer("add_entry", "void_entry", instructions=LONG),
+        "docs": DescribedServer("fetch_manual", instructions=DOCS),
+    }
+    home.config["servers"]["ledger"] = {"deny": ["void_entry"]}
+
+    async def main():
+        async with proxy(home, servers) as client:
+            return [await select(client, task) for task in ("add an entry", "add an entry", "fetch manual", "zebra")]
+
+    first, again, other, miss = anyio.run(main)
+    assert first["instructions"] == {"ledger": LONG.replace("Use void_entry to undo one.\n", "").strip()}
+    cut = again["instructions"]["ledger"]
+    assert len(cut) <= 500 and cut.startswith("Amounts are in cents.") and "list_apps" in cut
+    assert other["instructions"] == {"docs": DOCS}
+    assert "instructions" not in miss and "mcpproxy index" in miss["results"][0]["note"]
+
+
+def told(home, servers, **later):
+    """The handshake and the tool list of a second window, which finds the catalogs cached, and `later` apps first."""
+
+    async def main():
+        async with proxy(home, servers) as client:
+            while '"starting"' in (await client.call("list_apps", {}))["content"][0]["text"]:
+                await anyio.sleep(0.05)
+        home.config["servers"] = later | home.config["servers"]
+        async with proxy(home, {name: DescribedServer() for name in later} | servers) as client:
+            return client.link.hello["instructions"], (await client.link.request("tools/list", {}))["tools"]
+
+    return anyio.run(main)
+
+
+def test_five_wordy_apps_each_have_a_gist_within_the_budget(home):
+    servers = {
+        "docs": DescribedServer("fetch_manual", instructions=DOCS),
+        "ledger": DescribedServer("add_entry", instructions=LONG),
+        "tianqi": DescribedServer("forecast", instructions="查询城市天气" * 90),
+        "acme": DescribedServer(
+            "list_invoices", "pay_invoice", "wipe_payroll", title="Runs wipe_payroll for all of you"
+        ),
+        "home": DescribedServer("dim"),
+    }
+    home.config["servers"] = {"home": {"description": "Lights and heating " * 30}, "acme": {"deny": ["wipe_*"]}}
+    handshake, tools = told(home, servers)
+    assert len(compact(tools).encode()) + len(handshake.encode()) <= 3500
+    for text in (handshake, tools[0]["description"]):
+        for words in ("whenever a library or framework comes up", "Amounts are in cents", "天气", "invoice", "Lights"):
+            assert words in text
+        assert "payroll" not in text
+
+
+def test_of_a_hundred_apps_the_last_is_told_like_the_first(home):
+    others = {f"app-{n:03}": {"description": "Keeps records " * 9} for n in range(99)}
+    handshake, tools = told(home, {"zz-docs": DescribedServer("fetch_manual", instructions=DOCS)}, **others)
+    for text in (handshake, tools[0]["description"]):
+        assert len(text) <= 2048
+        assert all(name in text for name in others)
+        assert "zz-docs (whenever a library" in text
+
+
+@settings(max_examples=50)
+@given(st.integers(0, 150), st.integers(1, 30), st.text(max_size=300), st.integers(100, 1800))
+def test_any_list_of_apps_fits_and_does_not_depend_on_their_order(count, longest, said, room):
+    names = [f"{'n' * (number % longest)}{number}" for number in range(count)]
+    gists = {name: gist(name, "", "", said[len(name) :], ["read_file"]) for name in names}
+    listed = app_list(gists, room)
+    assert len(compact(listed).encode()) - 2 <= room and listed.isprintable()
+    assert sorted(listed) == sorted(app_list(dict(reversed(gists.items())), room))
+
+
+def test_names_that_are_too_long_are_all_cut_before_any_is_dropped():
+    listed = app_list({f"mcp-{n:03}-a-server-with-a-long-name": Gist() for n in range(100)}, 1700)
+    assert [name[:3] for name in listed.split(",")] == [f"{n:03}" for n in range(100)]
+
+
+@pytest.mark.parametrize(("days", "found"), [(0, False), (2, True)])
+@pytest.mark.parametrize("task", ["paint the fence", "yard__rake_lawn"])
+def test_a_miss_lists_an_old_catalog_again(home, days, found, task):
+    server = DescribedServer("mow_lawn")
+
+    async def search():
+        async with proxy(home, {"yard": server}) as client:
+            return (await select(client, task))["results"][0]
+
+    anyio.run(search)
+    for path in (home.paths.cache / "catalogs").glob("yard.*"):
+        os.utime(path, (time.time() - days * 86_400,) * 2)
+    server.tools += DescribedServer("paint_fence", "rake_lawn").tools
+    names = [tool["name"] for tool in anyio.run(search)["tools"]]
+    assert (bool({"yard__paint_fence", "yard__rake_lawn"} & set(names)), len(server.starts)) == (found, 1 + found)
