@@ -118,6 +118,7 @@ class Connection:
             window.link, runtime.paths, runtime.models, enabled=window.uses_hub, starts_hub=not client.terminal
         )
         self.selector = Selector(self.context, self._searcher)
+        self.selector.on_begun = self._searcher.expect_search
         self.selector.on_found = lambda first_hits: warm_apps(self.context, first_hits)
         consent = Consent(runtime.approvals, self._pages, workspace)
         self.content = Content(self.context, consent)
