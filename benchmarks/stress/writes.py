@@ -139,7 +139,9 @@ class Lab:
         return {
             "config": load_config(paths.config),
             "clients": {str(path): path.read_bytes() for path in files if self.home.user in path.parents},
-            "keyring": sorted((re.sub(r"[0-9a-f]{8}", "", key), len(value)) for key, value in self.ring.entries().items()),
+            "keyring": sorted(
+                (re.sub(r"[0-9a-f]{8}", "", key), len(value)) for key, value in self.ring.entries().items()
+            ),
             "approvals": sorted(item.tool for item in Approvals(paths).held()),
             "changes": [change.tool.name for change in Pins(paths).changes("app")],
             "temporary files": [path.name for path in files if path.suffix == ".tmp"],
