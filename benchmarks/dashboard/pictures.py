@@ -93,6 +93,7 @@ def main(folder):
             ui.see("git__git_commit", "#standing")
             for screen in (*SCREENS, "servers/add", "servers/edit?name=memory", "tool?name=git__git_commit"):
                 shoot(f"full-{screen.partition('?')[0].replace('/', '-') or 'now'}", screen)
+            shoot("full-most-used", "activity?view=tools")
             ui.open("clients")
             ui.press("Show the plan")
             ui.see("The plan", "#report")

@@ -31,6 +31,7 @@ SCREENS = {
     "Approvals": "approvals",
     "Activity": "activity",
     "Activity, searched": "activity?q=directory&period=week",
+    "Activity, most used": "activity?view=tools",
     "Try": "try",
     "Servers": "servers",
 }

@@ -33,7 +33,7 @@ def show(visit: ScreenVisit) -> Shown:
         wanted = EventFilter(app=query["app"] or None, profile=query["profile"] or None)
         matching = [event for event in matching if wanted.accepts(event)]
     if words := query["q"].casefold().split():
-        matching = [event for event in matching if timeline.mentions(event, words)]
+        matching = timeline.mentioning(matching, words)
     earliest = start or min(time.time() - 1800, matching[0]["time"] if matching else end)
     bars = timeline.bars(matching, earliest, min(end - 1, time.time()))
     times = [ms for bar in bars for ms in bar.times]
@@ -46,7 +46,7 @@ def show(visit: ScreenVisit) -> Shown:
         periods=PERIODS,
         kinds=KINDS,
         logged=bool(events),
-        summary=summarize(matching),
+        summary=summarize(matching) if visit["view"] == "tools" else None,
         bars=bars,
         median_ms=statistics.median(times) if times else None,
         paged=Paged(timeline.threads([] if flat else events, matching), visit["page"], PAGE_THREADS),

@@ -18,7 +18,7 @@ from mcpproxy.web.rendering import Renderer
 from mcpproxy.web.stored import StoredState
 from mcpproxy.web.timeline import EventCache
 
-# Long enough for the first screen to be drawn before the comparison competes with it.
+# Long enough for the first screen to be drawn before other work competes with it.
 PREPARE_AFTER_SECONDS = 2
 
 
@@ -33,9 +33,11 @@ class Dashboard:
         self.health = HealthChecks(paths)
 
     def prepare(self) -> None:
-        """Compare the cached catalogs with their pins, which a screen may not do because it writes."""
+        """Read the log ahead, and compare the catalogs with their pins, which a screen may not do since it writes."""
         time.sleep(PREPARE_AFTER_SECONDS)
         # A screen that needs a damaged file says so itself.
+        with suppress(ProxyError, OSError):
+            self.events.all()
         with suppress(ProxyError, OSError):
             changes.list_changes(self.paths)
 

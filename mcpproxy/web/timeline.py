@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import json
 import statistics
 import threading
 from collections.abc import Sequence
@@ -12,11 +13,25 @@ from datetime import datetime, timedelta
 
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json
-from mcpproxy.stores.activity.database import MAX_EVENTS, ActivityDatabase, EventFilter
+from mcpproxy.stores.activity.database import MAX_EVENTS, ActivityDatabase
 from mcpproxy.stores.activity.stats import is_failure
 
 MAX_BARS = 36
+_SEARCHED = ("tasks", "tool", "tools", "outcome", "error", "reason", "inputs", "cwd", "client", "query_id")
 _STEPS = [timedelta(minutes=n) for n in (1, 2, 5, 15, 30, 60, 180, 360, 720)] + [timedelta(days=1)]
+
+
+class _WholeLog(ActivityDatabase):
+    def from_id(self, first: int) -> list[Json]:
+        """Parsed as one document, which is several times faster than event by event and shares the keys' memory."""
+        if not self.path.exists():
+            return []
+        with self._connection() as db:
+            rows = db.execute("SELECT id, event FROM events WHERE id >= ? ORDER BY id", (first,)).fetchall()
+            events: list[Json] = json.loads(f"[{','.join([text for _, text in rows])}]")
+        for event, (number, _) in zip(events, rows, strict=True):
+            event["id"] = number
+        return events
 
 
 class EventCache:
@@ -29,14 +44,14 @@ class EventCache:
 
     def all(self) -> list[Json]:
         """Oldest first."""
-        with self._lock, closing(ActivityDatabase(self._paths)) as store:
+        with self._lock, closing(_WholeLog(self._paths)) as store:
             last = self._events[-1:]
-            fresh = store.read(EventFilter(), after=last[0]["id"] - 1 if last else 0)
+            fresh = store.from_id(last[0]["id"] if last else 0)
             if fresh[:1] == last:
                 self._events = (self._events + fresh[1:])[-MAX_EVENTS:]
             else:
                 # The log was emptied or replaced, or this is the first look.
-                self._events = store.read(EventFilter()) if last else fresh
+                self._events = store.from_id(0) if last else fresh
             return self._events
 
 
@@ -71,10 +86,14 @@ def threads(events: Sequence[Json], matching: Sequence[Json]) -> list[list[Json]
     return list(reversed(found.values()))
 
 
-def mentions(event: Json, words: Sequence[str]) -> bool:
-    """Whether each of these lower-case words is in one of the event's values."""
-    text = " ".join([str(value) for value in event.values() if isinstance(value, str | list | dict)]).casefold()
-    return all(word in text for word in words)
+def mentioning(events: Sequence[Json], words: Sequence[str]) -> list[Json]:
+    """The events that have each of these lower-case words in one of their texts."""
+    found = []
+    for event in events:
+        text = " ".join([str(event[key]) for key in _SEARCHED if key in event]).casefold()
+        if all(map(text.__contains__, words)):
+            found.append(event)
+    return found
 
 
 def bars(events: Sequence[Json], start: float, end: float) -> list[Bar]:
@@ -94,7 +113,8 @@ def bars(events: Sequence[Json], start: float, end: float) -> list[Bar]:
         elif event["kind"] == "call":
             bar.calls += 1
             bar.result_bytes += event.get("result_bytes", 0)
-            bar.failures += is_failure(event)
-            if event.get("outcome") in ("ok", "tool_error") and "ms" in event:
+            outcome = event.get("outcome")
+            bar.failures += outcome != "ok" and is_failure(event)
+            if outcome in ("ok", "tool_error") and "ms" in event:
                 bar.times.append(event["ms"])
     return found

@@ -209,6 +209,10 @@ def test_a_tried_search_and_call_obey_the_rules_and_show_in_the_activity(home, u
     tab.select_option("[name=kind]", "failed")
     thread.wait_for(state="detached")
     assert "mail__crash" in tab.inner_text("#timeline")
+    ui.press("Most used tools and context", role="link")
+    ui.see("mail__crash", "#figures")
+    assert "mail__send" not in tab.inner_text("#figures")
+    ui.inspect()
     tab.select_option("[name=period]", "yesterday")
     ui.see("Nothing matches")
 
