@@ -35,17 +35,17 @@ class SearchEngine:
         self.ranker, self._models = Ranker(paths, models), models
         self._lessons = LessonStore(paths)
         self._habits: tuple[object, Habits] = None, Habits({})
-        self._searchable = Searchable([])
+        self.searchable = Searchable([])
         self._by_meaning = self._by_words = Needs([])
 
     def use(self, searchable: Searchable) -> None:
         """Take the tools to search, and start embedding those that are new."""
-        if searchable is not self._searchable:
+        if searchable is not self.searchable:
             self.ranker.set_tools(searchable.tools, searchable.about)
             models = self._models
             embeddings = Embeddings(lambda words: models.embedder().embed(words), self.ranker.tool_vectors)
             self._by_meaning, self._by_words = Needs(searchable.tools, embeddings), Needs(searchable.tools)
-            self._searchable = searchable
+            self.searchable = searchable
 
     def search(self, request: SearchRequest) -> SearchAnswer:
         # A task may be a long list of names.
@@ -54,7 +54,7 @@ class SearchEngine:
         answers = []
         for result in ranked.results:
             if request.learn:
-                learned = self._current_habits().apply(result, self._searchable.by_name, request.app)
+                learned = self._current_habits().apply(result, self.searchable.by_name, request.app)
                 answers.append(replace(self.answer(learned, request.limit), vector=pack(result.vector)))
             else:
                 answers.append(self.answer(result, request.limit))
