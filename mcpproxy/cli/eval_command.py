@@ -33,8 +33,10 @@ def evaluate(source: Path, profile: str | None, chosen: tuple[Stage, ...], misse
       {"query": "commit my changes", "gold": [["git__git_commit"]]}
     """
     from mcpproxy.evaluation import runner, sets
+    from mcpproxy.search.encoders import Models
+    from mcpproxy.search.engine import SearchEngine
+    from mcpproxy.search.messages import Searchable
     from mcpproxy.search.models import install
-    from mcpproxy.search.ranker import Ranker
 
     paths = Paths.find()
     stages = [stage for stage in STAGES if stage in chosen or not chosen]
@@ -45,16 +47,16 @@ def evaluate(source: Path, profile: str | None, chosen: tuple[Stage, ...], misse
         raise ProxyError(f"{source} has no queries.jsonl. See: mcpproxy eval --help")
     tools, about = _catalog(source, paths, profile)
     queries = sets.read_queries(queries_file, tools)
-    with closing(Ranker(paths)) as ranker:
-        ranker.set_tools(tools, about)
+    with closing(SearchEngine(paths, Models(paths.models))) as engine:
+        engine.use(Searchable(tools, about))
         if stages != ["keyword"]:
             with output.progress("Embedding tools") as progress:
-                ranker.embed_all(progress)
+                engine.embed_all(progress)
         with output.progress("Ranking tasks") as progress:
             report = {
                 "set": source.resolve().name,
                 "tools": len(tools),
-                **runner.run(ranker, queries, stages, progress),
+                **runner.run(engine, queries, stages, progress),
             }
     if as_json:
         output.print_json(report)

@@ -26,6 +26,8 @@ class Outcome:
     listed: list[str]
     """Those that a search with no limit lists."""
     reply_bytes: int
+    suppliers: Sequence[str] = ()
+    """Those that the listed tools' `needs` name."""
 
     def recall(self, names: Sequence[str]) -> float:
         return sum(not need.isdisjoint(names) for need in self.query.needs) / len(self.query.needs)
@@ -56,6 +58,7 @@ MEASURES = {
     "first": Measure("right tool first", ("single",), lambda o: o.recall(o.listed[:1]) > 0),
     "hit_listed": Measure("right tool listed", ("single",), lambda o: o.recall(o.listed) > 0),
     "needs_listed": Measure("needs listed", ("multi",), lambda o: o.recall(o.listed)),
+    "needs_met": Measure("needs listed or supplied", ("multi",), lambda o: o.recall([*o.listed, *o.suppliers])),
     "false_abstention": Measure("none, answerable", _ANSWERABLE, lambda o: o.match == "none"),
     "doubt": Measure("weak or none, answerable", _ANSWERABLE, lambda o: o.match != "good"),
     "trust": Measure(

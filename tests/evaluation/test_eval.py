@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
@@ -7,7 +8,10 @@ from mcpproxy.cli.eval_command import evaluate
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.evaluation import runner, sets
 from mcpproxy.evaluation.metrics import Outcome, estimate, summarise
-from tests.support.ranking import REFERENCE_TOOLS, SETS, lines
+from mcpproxy.search.encoders import Models
+from mcpproxy.search.engine import SearchEngine
+from mcpproxy.search.messages import Searchable
+from tests.support.ranking import REFERENCE_TOOLS, SETS, lines, paths
 
 TOOLS = lines(
     {"server": "git", "name": "commit", "description": "Record changes to the repository"},
@@ -86,6 +90,7 @@ def test_measures_count_needs_and_accept_any_equivalent_tool():
     values = {name: figure["value"] for name, figure in summary.items()}
     expected = {
         "needs_listed": 0,
+        "needs_met": 0,
         "recall@5": 1 / 3,
         "recall@10": 2 / 3,
         "mrr": 0.5,
@@ -111,10 +116,13 @@ def test_apps_jsonl_says_what_each_server_is_for(command, tmp_path):
         command(*options)
 
 
-def test_accuracy_on_the_plain_call_stays_above_its_floor(ranker):
+def test_accuracy_on_the_plain_call_stays_above_its_floor(shared_home, models_dir):
     """On casual and vague requests that nothing was tuned on. Each floor is a few points under today's figure."""
     queries = sets.read_queries(SETS / "reference-test" / "queries.jsonl", REFERENCE_TOOLS)
-    figures = summarise([runner.outcome(ranker, query, "both") for query in queries])
+    with closing(SearchEngine(paths(shared_home, models_dir), Models(models_dir))) as engine:
+        engine.use(Searchable(REFERENCE_TOOLS))
+        engine.embed_all()
+        figures = summarise([runner.outcome(engine, query, "both") for query in queries])
     assert figures["first"]["value"] >= 0.58
     assert figures["hit_listed"]["value"] >= 0.85
     assert figures["false_abstention"]["value"] <= 0.02
