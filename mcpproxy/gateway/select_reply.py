@@ -7,10 +7,6 @@ from contextlib import suppress
 
 from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.types import Json
-from mcpproxy.gateway.replies import TaskReply
-from mcpproxy.gateway.select_fit import fit_results
-from mcpproxy.search.hits import Ranked
-from mcpproxy.search.messages import FoundTool, TaskAnswer
 
 MAX_TASKS = 20
 MAX_TASK_CHARS = 32_000
@@ -58,13 +54,3 @@ def _limit(value: object) -> int | None:
     if isinstance(value, bool) or not isinstance(value, int | float) or value not in range(1, MAX_LIMIT + 1):
         raise InvalidRequest(f"`limit` must be a whole number from 1 to {MAX_LIMIT}, or left out.")
     return int(value)
-
-
-def build_results(ranked: Ranked) -> list[TaskReply]:
-    """The reply for the ranker's hits alone, with no suppliers and no further candidates."""
-    tools = {hit.tool.full_name: hit.tool for result in ranked.results for hit in result.hits}
-    answers = [
-        TaskAnswer(r.task, r.match, [FoundTool(h.tool.full_name, h.scores, h.named) for h in r.hits], trimmed=r.trimmed)
-        for r in ranked.results
-    ]
-    return fit_results(answers, tools)
