@@ -10,6 +10,7 @@ from datetime import datetime
 import anyio
 import pytest
 
+from mcpproxy.clients.context_size import definition_bytes
 from mcpproxy.core.masking import Masker
 from mcpproxy.core.types import compact
 from mcpproxy.core.workspace import Workspace
@@ -66,7 +67,9 @@ def test_a_search_its_calls_and_decisions_are_joined_and_hold_no_values(home, ru
     stats = json.loads(run("stats", "--json"))
     assert (stats["tools"][0]["name"], stats["tools"][0]["calls"]) == ("app__note", 2)
     assert stats["failures"] == {"unknown_tool": 1}
-    assert stats["context"]["saved_bytes"] == len(compact(tools)) - len(compact(listed)) - len(compact(reply).encode())
+    direct = sum(definition_bytes(f"app__{one['name']}", one) for one in tools)
+    standing = len(compact(listed)) + len(proxy.hello["instructions"])
+    assert stats["context"]["saved_bytes"] == direct - standing - len(compact(reply).encode())
     assert "Counted once" in run("stats")
 
 
