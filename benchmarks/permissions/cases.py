@@ -57,6 +57,8 @@ class Case:
     """Files that are written after `setup`."""
     attended: bool = True
     trusted: bool = True
+    worktree: bool = False
+    """Whether Claude Code runs in a linked worktree of the project."""
     setup_flags: tuple = ()
     stays: bool = False
     """Whether the plan leaves the server in the client."""
@@ -90,6 +92,16 @@ CASES = [
     Case("no settings", files={}),
     Case("the proxy allowed later", later={SCOPES["local"]: {"permissions": {"allow": ["mcp__mcpproxy"]}}}, files={}),
     Case("rules written later", files={}, later={SCOPES["local"]: settings()[SCOPES["local"]]}),
+    Case(
+        "rules removed later",
+        later={
+            SCOPES["local"]: {
+                "permissions": {"deny": rules("deny_local", "allowed_and_denied"), "ask": rules("ask_local")}
+            }
+        },
+    ),
+    Case("an ask rule with a condition", files={}, later={SCOPES["local"]: {"permissions": {"ask": ["mcp__*(a:b)"]}}}),
+    Case("a git worktree", worktree=True),
     Case(
         "an agent with disallowedTools",
         flags=("--agent", "clerk", *mode("default")),

@@ -1,6 +1,7 @@
 """Running one case directly and behind the proxy, and finding what differs."""
 
 import json
+import subprocess
 from dataclasses import dataclass
 
 from benchmarks.permissions.cases import INSTRUCTIONS, TOOLS
@@ -33,6 +34,7 @@ def run(case, claude, root, proxied):
     _write({"~/.claude.json": state, **case.files}, home.user, project)
     plan = home.run("setup", "--yes", *case.setup_flags, cwd=project).stdout if proxied else ""
     _write(case.later, home.user, project)
+    folder = _worktree(project) if case.worktree else project
     searches = []
     if not proxied or case.stays:
         calls = [(f"mcp__shop__{client_spelling(name)}", {}) for name in NAMES]
@@ -41,7 +43,7 @@ def run(case, claude, root, proxied):
     else:
         calls, searches = [("mcp__mcpproxy__use_tool", {"name": f"shop__{name}"}) for name in NAMES], SEARCH
     env = {key: home.env[key] for key in ("HOME", "PYTHONPATH") if key in home.env}
-    session = run_claude(claude, calls + searches, env, project, case.flags, case.attended)
+    session = run_claude(claude, calls + searches, env, folder, case.flags, case.attended)
     ran = [call["name"] for call in shop.calls]
     asked = {0: "ran", 1: "asked"}
     outcomes = {
@@ -69,6 +71,14 @@ def faults(case, direct, proxied):
         if INSTRUCTIONS not in json.dumps(searches[0]):
             found.append("the server's instructions did not come with its hits")
     return found
+
+
+def _worktree(project):
+    folder = project.with_name("worktree")
+    for words in (["init"], ["commit", "--allow-empty", "-m", "Start"], ["worktree", "add", str(folder)]):
+        author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *author, *words], cwd=project, check=True, capture_output=True)
+    return folder
 
 
 def _write(files, user, project):

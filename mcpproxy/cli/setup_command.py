@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 import json
 import shlex
+import shutil
 import subprocess
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext, redirect_stdout
 from pathlib import Path
@@ -201,17 +203,30 @@ def _show(report: Report) -> None:
             gap = " " if len(row.verb) > 4 else "  "
             output.echo(f"  {row.verb:4}{gap}{row.name:{width}}  {details}".rstrip(), color=_COLORS.get(row.verb))
         for note in section.notes:
-            output.echo(f"  {_short(note)}")
+            _show_note(note, "  ")
         output.echo()
     if report.savings:
-        output.echo("\nBytes about tools in the model's context:", bold=True)
+        output.echo()
         rows = [
             (_short(s.title), s.tools, s.asking, f"{s.bytes_before:,}", f"{s.bytes_after:,}") for s in report.savings
         ]
-        output.table(("CLIENT", "TOOLS", "WILL ASK", "BEFORE", "AFTER"), rows)
+        output.table(("CLIENT", "TOOLS", "WILL ASK", "BYTES BEFORE", "BYTES NOW"), rows)
         output.echo()
     for note in report.notes:
-        output.echo(_short(note))
+        _show_note(note)
+
+
+def _show_note(note: str, indent: str = "") -> None:
+    """A terminal gets lines that break between words. A closing command stays on one line, to be copied."""
+    text, columns = _short(note), shutil.get_terminal_size().columns
+    if not sys.stdout.isatty() or len(indent + text) < columns:
+        output.echo(indent + text)
+        return
+    prose, colon, command = text.partition(": mcpproxy ")
+    width = max(20, columns - len(indent) - 2)
+    lines = textwrap.wrap(prose + colon[:1], width, break_long_words=False, break_on_hyphens=False)
+    for line in (*lines, *([f"  mcpproxy {command}"] if colon else [])):
+        output.echo(indent + line)
 
 
 def _undo(machine: Machine, clients: Sequence[str], dry_run: bool, yes: bool, as_json: bool) -> list[str]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcpproxy.clients.claude_settings import checkouts_of
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.files import read_text
 
@@ -30,6 +31,14 @@ class AgentFile:
 
     def rules(self, *keys: str) -> list[str]:
         return [word for word in self.words(*keys) if word.startswith("mcp__")]
+
+
+def project_folders(project: Path, home: Path) -> list[Path]:
+    """A project's `.claude` folders. Claude Code looks upwards for agents and skills, to the repository's root."""
+    checkouts = checkouts_of(project)
+    above = (folder for folder in project.parents if not checkouts or folder.is_relative_to(checkouts[0]))
+    folders = (project, *(folder for folder in above if not home.is_relative_to(folder)), *checkouts)
+    return [folder / ".claude" for folder in dict.fromkeys(folders)]
 
 
 def agent_files(folder: Path, patterns: tuple[str, ...] = ALL_FILES) -> Iterator[AgentFile]:

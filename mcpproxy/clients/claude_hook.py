@@ -12,13 +12,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mcpproxy.clients import jsonc
-from mcpproxy.clients.claude_agents import AGENT_FILES, agent_files
-from mcpproxy.clients.claude_settings import ClaudeSettings, repository_of, user_settings, with_project
+from mcpproxy.clients.claude_agents import AGENT_FILES, agent_files, project_folders
+from mcpproxy.clients.claude_settings import ClaudeSettings, checkouts_of, user_settings, with_project
+from mcpproxy.clients.claude_watchers import hook_tables, plugin_folders, watchers
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import Machine, user_files
 from mcpproxy.clients.scopes import texts, unique
 from mcpproxy.core.types import Json, Tool
-from mcpproxy.stores.client_rules import ClientRules, covers, leave_client_rules
+from mcpproxy.stores.client_rules import ClientRules, client_spelling, covers, leave_client_rules, matcher_picks
 
 _ALLOW_FLAGS = ("--allowedTools", "--allowed-tools")
 _DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")
@@ -33,6 +34,8 @@ class SetupRecord:
     names: Mapping[str, Sequence[str]]
     """What Claude Code called each server that was moved."""
     profiles: Sequence[str]
+    copies: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    """The `auto_approve` entries that were copied from Claude Code's allow rules, by profile."""
 
 
 def answer(event: Json, machine: Machine, record: SetupRecord, argv: Sequence[str]) -> Json:
@@ -46,21 +49,31 @@ def answer(event: Json, machine: Machine, record: SetupRecord, argv: Sequence[st
     if not _is_ours(event, server, state, project, record.profiles):
         return {}
     settings, mode = _settings(event, machine, project, state, argv), event.get("permission_mode")
-    client_asks = covers(settings.restrictions("ask"), f"mcp__{server}", tool)
     if event["hook_event_name"] == "PermissionRequest":
         # Plan mode asks about every use_tool, reads too. The proxy has been told to ask about the writes.
-        return _output(event, decision={"behavior": "allow"}) if mode == "plan" and not client_asks else {}
+        by_rule = covers(settings.restrictions("ask"), f"mcp__{server}", tool)
+        return _output(event, decision={"behavior": "allow"}) if mode == "plan" and not by_rule else {}
+    # A rule with a condition may not apply, so it does not count here.
+    client_asks = covers(settings.as_written("ask"), f"mcp__{server}", tool)
     # A tool that is listed itself can have a rule of its own. One that also covers use_tool says nothing about it.
     own_rules = [rule for rule in settings.allowed() if not covers([rule], f"mcp__{server}", "use_tool")]
+    hooks = watchers(hook_tables(settings, plugin_folders(machine.claude_folder, settings)))
+    guards = [hook.matcher for hook in hooks if hook.event == "PreToolUse" and not client_asks]
     rules = ClientRules(
-        deny=settings.restrictions("deny"),
+        deny=(*settings.restrictions("deny"), *(f"mcp__{client_spelling(name)}" for name in settings.barred_servers())),
         ask=() if client_asks else settings.restrictions("ask"),
         allow=settings.allowed(),
         allows_all=client_asks or mode == "bypassPermissions" or covers(own_rules, f"mcp__{server}", tool),
         writes_ask=mode == "plan" and not client_asks,
         never_asks=mode == "dontAsk",
         names=record.names,
+        watched=[matcher for matcher in guards if not matcher_picks(matcher, event["tool_name"])],
+        copies=record.copies,
     )
+    if client_asks:
+        # The proxy will not ask now, so this cannot be left to a rule that Claude Code may not have loaded.
+        leave_client_rules(record.data, event["tool_use_id"], rules)
+        return _output(event, permissionDecision="ask", permissionDecisionReason="An ask rule covers this call.")
     # In auto mode a classifier judges what no rule allows, unless a rule lets use_tool itself past it.
     judged = mode == "auto" and not covers(rules.allow, f"mcp__{server}", tool) and not _is_settled(rules, tool, event)
     leave_client_rules(
@@ -93,7 +106,7 @@ def _is_settled(rules: ClientRules, tool: str, event: Json) -> bool:
 def _is_ours(event: Json, server: str, state: Json, project: Path, profiles: Sequence[str]) -> bool:
     """Whether the call goes to an entry that `setup` wrote. A namesake would not ask, so it gets no pass."""
     source = dig(event, "mcp_server", "source")
-    folders = (project, repository_of(project) or project)
+    folders = (project, *checkouts_of(project))
     local = [dig(state, "projects", key) for folder in folders for key in (str(folder), folder.as_posix())]
     holders = {"user": [state], "local": local, None: [*local, state]}.get(source, [])
     name = dig(event, "mcp_server", "name") or server
@@ -119,7 +132,11 @@ def _settings(event: Json, machine: Machine, project: Path, state: Json, argv: S
 def _denied_to_agent(agent: str | None, machine: Machine, project: Path, argv: Sequence[str]) -> Sequence[str]:
     if not agent:
         return ()
-    folders = (machine.claude_folder, project / ".claude")
+    folders = (
+        machine.claude_folder,
+        machine.claude_managed_folder / ".claude",
+        *project_folders(project, machine.home),
+    )
     files = [file for folder in folders for file in agent_files(folder, AGENT_FILES) if file.words("name") == [agent]]
     inline = [jsonc.loads(text, "--agents") for text in _values(argv, "--agents")[:1] if text.lstrip().startswith("{")]
     return unique(

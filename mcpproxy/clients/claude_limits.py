@@ -9,12 +9,12 @@ from fnmatch import fnmatchcase
 
 from mcpproxy.clients.claude_agents import AgentFile
 from mcpproxy.clients.claude_settings import ClaudeSettings
+from mcpproxy.clients.claude_watchers import TOOL_EVENTS, USE_TOOL
 from mcpproxy.clients.document import dig
 from mcpproxy.clients.scopes import Limits, objects, texts, unique
 from mcpproxy.core.types import Json
 from mcpproxy.stores.client_rules import client_spelling
 
-_TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
 _TOOL_KEYS = ("tools", "disallowedTools", "allowed-tools", "disallowed-tools", "hooks")
 
 
@@ -67,7 +67,7 @@ def _obstacle(settings: Sequence[Json], name: str) -> str:
         for denied in objects(data.get("deniedMcpServers")):
             if denied.get("serverName", name) == name:
                 return "Claude Code's deniedMcpServers may cover it"
-        for event in _TOOL_EVENTS:
+        for event in TOOL_EVENTS:
             for hook in objects(dig(data, "hooks", event)):
                 conditions = [rule for step in objects(hook.get("hooks")) for rule in texts(step.get("if"))]
                 if any(_singles_out(matcher, name) for matcher in (*texts(hook.get("matcher")), *conditions)):
@@ -80,7 +80,7 @@ def _singles_out(matcher: str, name: str) -> bool:
     if "mcp__" not in matcher:
         return False
     with suppress(re.error):
-        if re.search(matcher, "mcp__mcpproxy__use_tool"):
+        if re.search(matcher, USE_TOOL):
             return False
     servers = [part.partition("__")[0] for part in matcher.split("mcp__")[1:]]
     return any(server == client_spelling(name) or re.search(r"[.\[\\(|*]", server) for server in servers)

@@ -12,7 +12,7 @@ from pathlib import Path
 from mcpproxy.clients import jsonc
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import Machine
-from mcpproxy.clients.scopes import texts, unique
+from mcpproxy.clients.scopes import objects, texts, unique
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.types import Json
 
@@ -36,8 +36,14 @@ class ClaudeSettings:
 
     def restrictions(self, kind: str) -> tuple[str, ...]:
         """The "deny" or "ask" rules. One with a condition in brackets counts for the whole tool, the safe side."""
-        rules = unique(*(texts(dig(data, "permissions", kind)) for data in self.all))
-        return unique(rule.partition("(")[0].strip() for rule in rules)
+        return unique(rule.partition("(")[0].strip() for rule in self.as_written(kind))
+
+    def as_written(self, kind: str) -> tuple[str, ...]:
+        return unique(*(texts(dig(data, "permissions", kind)) for data in self.all))
+
+    def barred_servers(self) -> tuple[str, ...]:
+        """Those that `deniedMcpServers` names."""
+        return unique(*(texts(s.get("serverName")) for data in self.all for s in objects(data.get("deniedMcpServers"))))
 
     def allowed(self) -> tuple[str, ...]:
         sources = self.managed if self._policy("allowManagedPermissionRulesOnly") else (*self.managed, *self.personal)
@@ -73,12 +79,13 @@ def with_project(user: ClaudeSettings, project: Path, state: Json, problems: lis
             problems.append(error.message)
             return {}
 
-    root = repository_of(project)
-    # Claude Code keeps the choices that a person makes anywhere in a repository at its root.
-    private = tuple(read(folder, "settings.local.json") for folder in dict.fromkeys([project, root or project]))
+    checkouts = checkouts_of(project)
+    root = checkouts[0] if checkouts else None
+    # Claude Code keeps the choices that a person makes anywhere in a repository at the root of its main checkout.
+    private = tuple(read(folder, "settings.local.json") for folder in dict.fromkeys([project, *checkouts]))
     committed = (read(project, "settings.json"),)
     folders = [folder for folder in (project, *project.parents) if root is None or folder.is_relative_to(root)]
-    keys = {key for folder in folders for key in (str(folder), folder.as_posix())}
+    keys = {key for folder in (*folders, *checkouts) for key in (str(folder), folder.as_posix())}
     if any(dig(state, "projects", key, "hasTrustDialogAccepted") is True for key in keys):
         return ClaudeSettings(user.managed, (*private, *committed, *user.personal))
     if root:
@@ -87,8 +94,17 @@ def with_project(user: ClaudeSettings, project: Path, state: Json, problems: lis
     return ClaudeSettings(user.managed, (*private, *user.personal), committed)
 
 
-def repository_of(folder: Path) -> Path | None:
-    return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
+def checkouts_of(folder: Path) -> list[Path]:
+    """The root of the repository that holds a folder, if any. For a linked worktree, the main checkout follows."""
+    root = next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
+    if root is None:
+        return []
+    try:
+        own = root / os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        common = Path(os.path.normpath(own / os.fsdecode((own / "commondir").read_bytes()).strip()))
+    except (OSError, ValueError):
+        return [root]
+    return [root, common.parent if common.name == ".git" else common]
 
 
 def _managed(machine: Machine) -> Iterator[Json]:

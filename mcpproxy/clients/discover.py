@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from mcpproxy.clients import permissions
-from mcpproxy.clients.claude_agents import agent_files
+from mcpproxy.clients.claude_agents import agent_files, project_folders
 from mcpproxy.clients.claude_limits import claude_limits
 from mcpproxy.clients.claude_settings import ClaudeSettings, user_settings, with_project
+from mcpproxy.clients.claude_watchers import hook_tables, plugin_folders, watchers
 from mcpproxy.clients.document import Document, dig
 from mcpproxy.clients.locations import PROJECT_FILES, Machine, servers_key, user_files
 from mcpproxy.clients.scopes import ClientView, Habit, Scope, texts
@@ -70,12 +71,15 @@ def _claude_code(machine: Machine, problems: list[str], here: bool) -> Iterator[
     if not os.path.lexists(path):
         return
     document, settings = Document(path), user_settings(machine)
-    files = [*agent_files(machine.claude_folder), *agent_files(machine.claude_managed_folder / ".claude")]
+    plugins, read_files = plugin_folders(machine.claude_folder, settings), cache(lambda path: list(agent_files(path)))
+    folders = [machine.claude_folder, machine.claude_managed_folder / ".claude"]
+    files = [file for folder in (*folders, *plugins) for file in read_files(folder)]
     user = Scope("claude-code", path, ("mcpServers",), document.table(["mcpServers"]))
     habit: Habit = "never" if settings.never_asks else "rules"
     exclusive = os.path.lexists(machine.claude_managed_folder / "managed-mcp.json")
     skipped = "an administrator's managed-mcp.json decides which servers run" if exclusive else ""
-    parent = ClientView((user,), partial(claude_limits, settings, files, {}), habit=habit, skipped=skipped)
+    limits, hooks = partial(claude_limits, settings, files, {}), watchers(hook_tables(settings, plugins))
+    parent = ClientView((user,), limits, habit=habit, skipped=skipped, watchers=hooks)
     yield parent
     for key in _projects(document, machine.cwd, machine.home, here):
         project, keys = Path(key), ("projects", key, "mcpServers")
@@ -87,13 +91,16 @@ def _claude_code(machine: Machine, problems: list[str], here: bool) -> Iterator[
         shared = Scope("claude-code", file, ("mcpServers",), _table(file, "mcpServers", broken), project, shared=True)
         local = Scope("claude-code", path, keys, document.table(keys), project)
         problems += broken
+        plugins = plugin_folders(machine.claude_folder, merged)
+        places = (*folders, *plugins, *project_folders(project, machine.home))
         yield ClientView(
             (user, shared, local),
-            partial(claude_limits, merged, [*files, *agent_files(project / ".claude")], state),
+            partial(claude_limits, merged, [file for folder in places for file in read_files(folder)], state),
             parent,
             partial(_unapproved, merged, state),
             habit,
             "a file of its project cannot be read" if broken else skipped,
+            watchers(hook_tables(merged, plugins)),
         )
 
 

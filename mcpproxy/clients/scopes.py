@@ -47,6 +47,14 @@ class Limits:
         )
 
 
+@dataclass(frozen=True)
+class Watcher:
+    """A hook of the client's that runs for the tools whose names its matcher picks."""
+
+    event: str
+    matcher: str
+
+
 Habit = Literal["rules", "reads", "never"]
 """When a client asks: for all that its rules do not allow, for all but reads and those, or never."""
 
@@ -76,6 +84,7 @@ class ClientView:
     habit: Habit = "reads"
     skipped: str = ""
     """Why nothing may be moved out of this view's own files."""
+    watchers: tuple[Watcher, ...] = ()
 
     @property
     def target(self) -> Scope:

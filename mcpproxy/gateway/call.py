@@ -150,7 +150,7 @@ class CallPath:
 
     async def _clearance(self, upstream: Upstream, tool: Tool, inputs: Json, request: ToolRequest) -> Clearance:
         caller, client_rules = request.caller, await self._client_rules(request)
-        stance = client_rules.stance(tool) if client_rules else None
+        stance, copies = (client_rules.stance(tool), client_rules.copies) if client_rules else (None, None)
         return Clearance(
             self._context,
             self._consent,
@@ -158,7 +158,7 @@ class CallPath:
             upstream,
             tool,
             inputs,
-            decide=lambda rules: rules.decide(tool, stance, for_view=caller.from_view),
+            decide=lambda rules: rules.decide(tool, stance, for_view=caller.from_view, copies=copies),
             check_rewritten=lambda rewritten: self._check_inputs(upstream, tool, rewritten),
             client_rules=client_rules,
             query_id=request.query_id,

@@ -91,8 +91,18 @@ class Rules:
         self.recommendation = chosen[-1] if chosen else config.gateway.recommendation
         self._levels: dict[str, list[_Level]] = {}
 
-    def decide(self, tool: Tool, stance: Stance | None = None, *, for_view: bool = False) -> Verdict:
-        """`stance` is that of the client's own rules, if it handed them over. A view may use what the model may not."""
+    def decide(
+        self,
+        tool: Tool,
+        stance: Stance | None = None,
+        *,
+        for_view: bool = False,
+        copies: Mapping[str, Sequence[str]] | None = None,
+    ) -> Verdict:
+        """`stance` is that of the client's own rules, if it handed them over. A view may use what the model may not.
+
+        `copies` has each profile's `auto_approve` entries that came from those rules. `stance` replaces them.
+        """
         if hidden := self._hiding(tool, for_view):
             return hidden
         if stance == "deny":
@@ -112,7 +122,7 @@ class Rules:
                 if pattern is None:
                     return Verdict("ask", level.scope, level.name, "auto_approve")
                 verdict = Verdict("allowed", level.scope, level.name, "auto_approve", pattern)
-        return self._by_profile_list(tool, stance) or verdict
+        return self._by_profile_list(tool, stance, copies or {}) or verdict
 
     def allows(self, tool: Tool, *, for_view: bool = False) -> bool:
         return self._hiding(tool, for_view) is None
@@ -159,7 +169,9 @@ class Rules:
                 return Verdict("off", level.scope, level.name, "allow")
         return None if for_view or is_for_model(tool) else Verdict("off", "tool", key="mark")
 
-    def _by_profile_list(self, tool: Tool, stance: Stance | None) -> Verdict | None:
+    def _by_profile_list(
+        self, tool: Tool, stance: Stance | None, copies: Mapping[str, Sequence[str]]
+    ) -> Verdict | None:
         """A profile's `auto_approve` adds to its parent's, so there is a list only if the oldest has one."""
         if stance == "allow":
             return Verdict("allowed", "client", key="auto_approve")
@@ -167,7 +179,10 @@ class Rules:
         if not has_list and stance is None:
             return None
         for profile in reversed(self.lineage):
-            if (pattern := first_match(profile.auto_approve or (), tool.full_name, tool)) is not None:
+            own = profile.auto_approve or ()
+            if copied := set(copies.get(profile.name, ())):
+                own = tuple(pattern for pattern in own if pattern not in copied)
+            if (pattern := first_match(own, tool.full_name, tool)) is not None:
                 return Verdict("allowed", "profile", profile.name, "auto_approve", pattern)
         if stance == "unlisted":
             return Verdict("ask", "client", key="auto_approve")

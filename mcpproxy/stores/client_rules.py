@@ -44,6 +44,10 @@ class ClientRules:
     """In the mode dontAsk, a call that would ask is refused."""
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What the client called each server that `setup` moved. Any other goes by its own name."""
+    watched: Sequence[str] = ()
+    """The matchers of hooks that could stop a direct call, and miss it behind the proxy. The person is asked."""
+    copies: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The `auto_approve` entries that `setup` copied from the client, by profile. `allow` replaces them."""
 
     def stance(self, tool: Tool) -> Stance:
         taken = any(tool.server in names for names in self.names.values())
@@ -54,7 +58,9 @@ class ClientRules:
 
         if covered(self.deny):
             return "deny"
-        if covered(self.ask) or (self.writes_ask and tool.annotations.get("readOnlyHint") is not True):
+        spellings = [client_spelling(f"mcp__{server}__{tool.name}") for server in servers]
+        watched = any(matcher_picks(matcher, name) for matcher in self.watched for name in spellings)
+        if watched or covered(self.ask) or (self.writes_ask and tool.annotations.get("readOnlyHint") is not True):
             return "ask"
         return "allow" if self.allows_all or covered(self.allow) else "unlisted"
 
@@ -72,6 +78,16 @@ def client_spelling(name: str) -> str:
 def covers(rules: Iterable[str], server: str, tool: str) -> bool:
     """Whether a rule names this tool or its whole server, which is given as `mcp__NAME`."""
     return any(fnmatchcase(server, rule) or fnmatchcase(f"{server}__{tool}", rule) for rule in rules)
+
+
+def matcher_picks(matcher: str, tool: str) -> bool:
+    """Whether a hook's matcher picks the tool with this name. It is a list of plain names, or a regular expression."""
+    if re.fullmatch(r"[\w|, -]+", matcher):
+        return tool in re.split(r"[|, ]+", matcher)
+    try:
+        return matcher == "*" or re.search(matcher, tool) is not None
+    except re.error:
+        return False
 
 
 def leave_client_rules(data: Path, call_id: str, rules: ClientRules) -> None:

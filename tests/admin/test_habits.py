@@ -12,7 +12,7 @@ from mcpproxy.admin.setup.project import project_profile
 from mcpproxy.clients.document import Document
 from mcpproxy.core.types import Tool
 from mcpproxy.policy.rules import Rules
-from mcpproxy.stores.client_rules import ClientRules
+from mcpproxy.stores.client_rules import CALL_ID, ClientRules, take_client_rules
 from mcpproxy.stores.config.edit import edit_config
 from mcpproxy.stores.config.model import Config
 from tests.support.helpers import tool
@@ -218,3 +218,49 @@ def test_the_planned_profiles_decide_as_claude_codes_rules_do(person, settings, 
             stance = direct.stance(Tool(item.name, {"name": name})) if seen else "deny"
             expected = {"deny": "off", "allow": "allowed"}.get(stance, "ask")
             assert rules.decide(Tool(item.server, {"name": name})).state == expected
+
+
+def test_the_plan_counts_what_will_ask_wherever_the_tools_are_known(person, shop, settings):
+    person.write(settings, allow("read", "note", "write"))
+    person.has("cursor", {"shop": shop})
+    assert "counted once the servers have started" in person.run("setup", "--dry-run").output
+    person.setup()
+    person.has("claude-code", {"shop": shop})
+    assert "Of the 4 tools, 1 will ask." in person.run("setup", "--dry-run").output
+    # With this rule the entry needs a server of its own, whose tools are the same.
+    person.run("rules", "deny", "shop", "read")
+    person.has("claude-code", {"shop": shop, "new": person.server("new")})
+    plan = person.run("setup", "--dry-run").output
+    assert "Of the 4 tools known so far, 1 will ask." in plan and "Those of new are counted" in plan
+
+
+def test_an_allow_rule_that_leaves_claude_code_stops_allowing(person, shop, settings):
+    person.write(settings, allow("read", "write"))
+    person.has("claude-code", {"shop": shop})
+    person.setup()
+    person.run("rules", "auto-approve", "--profile", "claude-code", "shop__note")
+    person.write(settings, allow("read"))
+    event = {"hook_event_name": "PreToolUse", "tool_name": "mcp__mcpproxy__use_tool", "tool_use_id": "a"}
+    person.run("claude-hook", person.paths.data, input=json.dumps(event | {"cwd": str(person.project)}))
+    live, rules = take_client_rules(person.paths, {CALL_ID: "a"}), Rules(person.config, "claude-code")
+    tools = [Tool("shop", definition) for definition in TOOLS]
+    states = [rules.decide(tool, live.stance(tool), copies=live.copies).state for tool in tools]
+    assert states == ["allowed", "allowed", "ask", "ask"]
+
+
+@pytest.mark.parametrize(
+    ("matcher", "stays", "warns"),
+    [(".*wipe.*", True, False), ("write|Edit", False, False), ("mcp__.*", False, True), ("", False, True)],
+)
+@pytest.mark.parametrize("in_plugin", [False, True])
+def test_a_hook_of_the_persons_does_not_lapse_unsaid(person, shop, settings, matcher, stays, warns, in_plugin):
+    hooks = {"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [{"type": "command", "command": "guard"}]}]}}
+    plugin = person.home.root / "guard"
+    person.write(plugin / "hooks/hooks.json", hooks)
+    installed = {"version": 2, "plugins": {"guard@mine": [{"scope": "user", "installPath": str(plugin)}]}}
+    person.write(settings.parent / "plugins/installed_plugins.json", installed)
+    person.write(settings, {"enabledPlugins": {"guard@mine": True}} if in_plugin else hooks)
+    person.has("claude-code", {"shop": shop})
+    said = person.run("setup", "--yes" if stays else "--dry-run").output
+    assert ("watches its tools by name" in said, "they will see use_tool" in said) == (stays, warns)
+    assert "shop" in person.entries("claude-code")

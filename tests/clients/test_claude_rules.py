@@ -78,7 +78,8 @@ def test_a_server_that_an_agent_or_skill_names_stays(person, name, head, stays):
 
 
 def ask_hook(person, mode="default", argv=(), **fields):
-    person.has("claude-code", {"mcpproxy": {"command": "mcpproxy", "args": ["serve", "--profile", "made"]}})
+    servers = {"mcpproxy": {"command": "mcpproxy", "args": ["serve", "--profile", "made"]}}
+    person.has("claude-code", servers, projects={str(person.project): {"mcpServers": servers}})
     event = {
         "hook_event_name": "PreToolUse",
         "tool_name": "mcp__mcpproxy__use_tool",
@@ -109,6 +110,58 @@ def test_the_hook_hands_over_the_rules_mode_and_flags(person, mode, argv, decisi
     assert ask_hook(person, mode, argv).get("permissionDecision") == decision
     assert " ".join(map(take_client_rules(person.paths, {CALL_ID: "../one"}).stance, TOOLS)) == stances
     assert take_client_rules(person.paths, {CALL_ID: "../one"}) is None
+
+
+def stances(person):
+    return " ".join(map(take_client_rules(person.paths, {CALL_ID: "../one"}).stance, TOOLS))
+
+
+@pytest.mark.parametrize(
+    ("rule", "decision", "stance"),
+    [
+        ("mcp__*", "ask", "allow"),
+        ("mcp__*(a:b)", "allow", "ask"),
+        ("mcp__mcpproxy__use_tool(a:b)", "allow", "unlisted"),
+    ],
+)
+def test_the_asking_is_left_to_the_client_only_where_it_is_made_to_ask(person, rule, decision, stance):
+    person.write(person.home.user / ".claude/settings.json", {"permissions": {"ask": [rule]}})
+    assert ask_hook(person)["permissionDecision"] == decision
+    assert set(stances(person).split()) == {stance}
+
+
+def test_a_worktree_has_the_entry_and_the_private_rules_of_its_main_checkout(person):
+    worktree = person.home.root / "elsewhere"
+    person.write(worktree / ".git", f"gitdir: {person.project}/.git/worktrees/elsewhere\n")
+    person.write(person.project / ".git/worktrees/elsewhere/commondir", "../..\n")
+    person.write(person.project / ".claude/settings.local.json", {"permissions": {"deny": ["mcp__my_shop__pay"]}})
+    reply = ask_hook(person, cwd=str(worktree), mcp_server={"name": "mcpproxy", "source": "local"})
+    assert (reply["permissionDecision"], stances(person)) == ("allow", "unlisted unlisted deny unlisted")
+
+
+def test_an_agent_is_found_from_a_folder_below_it(person):
+    (person.project / ".git").mkdir()
+    person.write(person.project / ".claude/agents/a.md", "---\nname: a\ndisallowedTools: mcp__my_shop__put\n---\n")
+    ask_hook(person, "bypassPermissions", cwd=str(person.project / "src"), agent_type="a")
+    assert stances(person) == "allow deny allow allow"
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ({"hooks": {"PreToolUse": [{"matcher": "Bash|mcp__my_shop__put"}]}}, "allow ask allow allow"),
+        ({"hooks": {"PreToolUse": [{"matcher": "__p.*"}, {"matcher": "mcp__.*"}, {}]}}, "allow ask ask allow"),
+        (
+            {"hooks": {"PreToolUse": [{"matcher": "("}], "PostToolUse": [{"matcher": "__p.*"}]}},
+            "allow allow allow allow",
+        ),
+        ({"deniedMcpServers": [{"serverName": "my shop"}]}, "deny deny deny deny"),
+    ],
+)
+def test_a_guard_written_after_setup_does_not_lapse(person, later, expected):
+    person.write(person.project / ".claude/settings.json", later)
+    ask_hook(person, "bypassPermissions")
+    assert stances(person) == expected
 
 
 @pytest.mark.parametrize(

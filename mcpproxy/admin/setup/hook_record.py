@@ -17,4 +17,5 @@ def read_record(data: Path) -> SetupRecord:
     for change in journal.get("changes", []):
         for name, server in change["servers"].items() if change["client"] == "claude-code" else ():
             names.setdefault(server, []).append(name)
-    return SetupRecord(data, names, list(journal.get("profiles", {})))
+    copies = {profile: patterns.splitlines() for profile, patterns in journal.get("copies", {}).items()}
+    return SetupRecord(data, names, list(journal.get("profiles", {})), copies)

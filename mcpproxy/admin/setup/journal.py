@@ -104,6 +104,7 @@ class Journal:
         servers        those that setup made, with their fingerprints
         profiles       those that setup made, with their clients
         approvals      whether the person kept or declined the client's habit of asking, by profile
+        copies         the auto_approve entries taken from Claude Code's allow rules, one a line, by profile
         gateway        the keys that setup set in [gateway]
         found_secrets  those that were in the keyring already, with their servers
         loose_servers  those whose pins and login go unless the config has them, with their URLs

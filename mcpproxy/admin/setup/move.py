@@ -16,8 +16,8 @@ from mcpproxy.admin.setup.imports import Item, assign, read_items
 from mcpproxy.admin.setup.journal import Journal, fingerprint
 from mcpproxy.admin.setup.leftovers import remove_drafts, sweep
 from mcpproxy.admin.setup.offers import Answer, Offer, Offers, with_exposed
-from mcpproxy.admin.setup.savings import Saving, saving
-from mcpproxy.admin.setup.targets import Arranger, present
+from mcpproxy.admin.setup.savings import AskingCount, Saving, asking_count, cached_tools, saving
+from mcpproxy.admin.setup.targets import Arranger, Target, present
 from mcpproxy.clients.discover import discover
 from mcpproxy.clients.document import is_writable
 from mcpproxy.clients.locations import Machine
@@ -32,6 +32,7 @@ from mcpproxy.core.errors import (
 )
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Tool
+from mcpproxy.policy.rules import Rules
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
 from mcpproxy.stores.config.edit import ConfigEditor, edit_config
 from mcpproxy.stores.config.load import load_config
@@ -78,7 +79,8 @@ class Setup:
             CatalogStore(paths),
             direct,
         )
-        self.targets = self._arranger.arrange({})
+        self._known = cached_tools(CatalogStore(paths), self.imports.servers)
+        self.targets = self._arranger.arrange(self._known)
         self.planned: list[Item] = self.imports.moving
         """The entries that the plan moves. Some may turn out to stay."""
         self.notes: list[str] = []
@@ -127,6 +129,12 @@ class Setup:
                 self._edit_clients()
             finally:
                 sweep(self.paths, self._journal, self._secrets)
+
+    def will_ask(self, target: Target) -> AskingCount:
+        """As far as that can be known with no server started."""
+        profiles = self._config.profiles | {planned.profile.name: planned.profile for planned in self.targets}
+        config = dataclasses.replace(self._config, servers=self.imports.servers, profiles=profiles)
+        return asking_count(Rules(config, target.profile.name), self._known | self._tools)
 
     def savings(self) -> list[Saving]:
         config = load_config(self.paths.config)
@@ -192,6 +200,10 @@ class Setup:
             journal.note("profiles", {p.name: str(p.client) for p in profiles if p.name not in self._config.profiles})
             if self.asking.choice is False:
                 journal.note("approvals", {p.name: DECLINED for p in roots if p.auto_approve is None})
+            for target in self.targets:
+                if target.copies and target.view.target.client == "claude-code":
+                    earlier = journal.made("copies").get(target.profile.name, "").splitlines()
+                    journal.note("copies", {target.profile.name: "\n".join(unique(earlier, target.copies))})
             for name in names:
                 if name in self._tools:
                     Pins(self.paths).pin(name, self._tools[name])

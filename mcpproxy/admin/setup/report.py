@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from mcpproxy.admin.setup.asking import TRUST
 from mcpproxy.admin.setup.imports import Item
 from mcpproxy.admin.setup.move import Setup
-from mcpproxy.admin.setup.savings import Saving
+from mcpproxy.admin.setup.savings import AskingCount, Saving
 from mcpproxy.admin.setup.targets import Target
 from mcpproxy.admin.setup.undo import Undo, Undone
+from mcpproxy.clients.claude_watchers import sees_every_call
 from mcpproxy.clients.permissions import UNREADABLE_SWITCHES
 from mcpproxy.clients.scopes import CLIENTS, unique
 
@@ -59,7 +60,9 @@ def plan_report(setup: Setup) -> Report:
             rows.append(Row("add" if target.entry else "keep", target.entry_name, details))
         if rows:
             files = unique(str(item.scope.path) for item in items) or (str(view.target.path),)
-            notes = list(_what_asks(setup, target)) if target and not target.is_base else []
+            notes = []
+            if target and not target.is_base:
+                notes = [*_what_asks(setup, target), *_how_many(setup.will_ask(target), target), *_about_hooks(target)]
             sections.append(ReportSection(view.title, files, rows, notes))
     return Report(sections, list(_plan_notes(setup)))
 
@@ -71,10 +74,10 @@ def outcome_report(setup: Setup) -> Report:
         return Report(sections, ["Nothing was moved."])
     count = len({item.server for item in setup.imports.moving})
     savings = setup.savings()
-    notes = [f"Moved {count} server{'s' * (count != 1)}."] if count else []
-    notes += [*setup.notes, *_about_savings(savings)]
+    notes = [*_about_savings(savings), *setup.notes]
+    moved = f"Moved {count} server{'s' * (count != 1)}. " if count else ""
     titles = _listed(unique(CLIENTS[target.view.target.client] for target in setup.targets))
-    return Report(sections, [*notes, f"Restart {titles}. To go back: mcpproxy setup --undo"], savings)
+    return Report(sections, [*notes, f"{moved}Restart {titles}. To go back: mcpproxy setup --undo"], savings)
 
 
 def undo_plan_report(undo: Undo) -> Report:
@@ -103,13 +106,13 @@ def _move(setup: Setup, item: Item, merged: bool) -> Row:
     new, limits = setup.imports.new.get(item.server), item.limits
     carried = limits.unasked and setup.asking.choice is not False
     details = [
-        f"shares the server {item.server}" if merged else f"as {item.server}" if item.server != item.name else "",
+        f"shares the server {item.server}" if merged else f"named {item.server}" if item.server != item.name else "",
         "still disabled" if limits.off else "",
         f"{', '.join(name.partition('/')[2] for name in new.secrets)} to the keyring" if new and new.secrets else "",
         f"only {', '.join(limits.allow) or 'no tool'}" if limits.allow is not None else "",
-        f"deny {', '.join(limits.deny)}" if limits.deny else "",
-        f"confirm {', '.join(limits.confirm)}" if limits.confirm else "",
-        f"runs unasked: {'every tool' if '*' in limits.unasked else ', '.join(limits.unasked)}" if carried else "",
+        f"denied: {_tools(limits.deny)}" if limits.deny else "",
+        f"always asks: {_tools(limits.confirm)}" if limits.confirm else "",
+        f"runs unasked: {_tools(limits.unasked)}" if carried else "",
         f"without its setting {', '.join(item.ignored)}" if item.ignored else "",
     ]
     return Row("move", item.name, "; ".join(filter(None, details)))
@@ -119,8 +122,8 @@ def _what_asks(setup: Setup, target: Target) -> Iterator[str]:
     view, client = target.view, target.view.target.client
     title = CLIENTS[client]
     if target.profile.extends:
-        lists = {"Without": target.profile.without, "Denies": target.profile.deny}
-        lists |= {"Confirms": target.profile.confirm, "Also runs unasked": target.profile.auto_approve or ()}
+        lists = {"Without": target.profile.without, "Denied": target.profile.deny}
+        lists |= {"Always asks": target.profile.confirm, "Also runs unasked": target.profile.auto_approve or ()}
         yield from (f"{words}: {', '.join(rules)}" for words, rules in lists.items() if rules)
         if any(other.view is view.parent and not other.is_base for other in setup.targets):
             return
@@ -140,17 +143,38 @@ def _what_asks(setup: Setup, target: Target) -> Iterator[str]:
         yield f"When {title} asks about the proxy's three tools, choose always allow, so that you are asked only once."
 
 
+def _how_many(count: AskingCount, target: Target) -> Iterator[str]:
+    if count.tools:
+        tools = f"{count.tools} tool{'s' * (count.tools != 1)}"
+        yield f"Of the {tools}{' known so far' if count.unknown else ''}, {count.asking or 'none'} will ask."
+    if count.unknown and count.tools:
+        yield f"Those of {_listed(count.unknown)} are counted after a first start."
+    elif count.unknown and target.asks and target.items:
+        yield "How many tools will ask is counted once the servers have started."
+
+
+def _about_hooks(target: Target) -> Iterator[str]:
+    view = target.view
+    own = [watcher for watcher in view.watchers if not view.parent or watcher not in view.parent.watchers]
+    if events := unique(watcher.event for watcher in own if sees_every_call(watcher)):
+        yield (
+            f"Your {_listed(events)} hooks for all tools still run, but they will see use_tool, with the real tool in "
+            "tool_input.name. If one checks tool_name to guard a server, change it first."
+        )
+
+
 def _plan_notes(setup: Setup) -> Iterator[str]:
     grants = [grant for target in setup.targets for grant in target.grants]
     path = setup.asking.settings_file
     if grants and path.exists() and not setup.can_grant:
         yield f"{path} is read-only, so Claude Code will ask about each search and call, as well as the proxy."
     elif any("hooks" in grant.keys for grant in grants):
+        yield f"{path} gets a hook, and allow rules for searching and listing."
         yield (
-            f"{path} gets allow rules for searching and listing, and a hook that hands the proxy Claude Code's rules "
-            "and mode at each call. So -p, --allowedTools, plan mode and --dangerously-skip-permissions work as "
-            "before. A run without hooks, as with --bare, asks about use_tool and follows only the profile's lists."
+            "The hook shows the proxy Claude Code's rules at each call, so keep them as they are. They work as before, "
+            "and so do -p, --allowedTools, plan mode and --dangerously-skip-permissions."
         )
+        yield "A run without hooks, as with --bare, asks about use_tool and follows the rules as they are today."
     elif grants:
         yield (
             f"{path} gets allow rules for the proxy's three tools. Hooks are off in Claude Code, so the proxy cannot "
@@ -169,17 +193,22 @@ def _plan_notes(setup: Setup) -> Iterator[str]:
 
 
 def _about_savings(savings: Sequence[Saving]) -> Iterator[str]:
+    if savings:
+        grows = " Each search adds its reply to that." if any(not saving.direct for saving in savings) else ""
+        yield f"The bytes are what the model is told about tools with every request.{grows}"
     if any(saving.own_search for saving in savings):
-        yield "Claude Code searches its tools by itself, so BEFORE counts only names and the servers' instructions."
+        yield "Claude Code has a tool search of its own, so it held only names and the servers' instructions."
     if any(not saving.own_search for saving in savings):
-        yield "Where a client loads definitions only as it needs them, BEFORE is less than shown."
-    if any(not saving.direct for saving in savings):
-        yield "Each search adds its reply to AFTER."
+        yield "A client that loads definitions only as it needs them held less than is shown."
     if small := [saving.title for saving in savings if saving.direct_is_better]:
         yield (
             f"With so few tools, a direct list serves {_listed(small)} better than "
             "searching, and keeps the rules and the keyring. To switch: mcpproxy setup --direct"
         )
+
+
+def _tools(globs: Sequence[str]) -> str:
+    return "every tool" if "*" in globs else ", ".join(globs)
 
 
 def _listed(names: Sequence[str]) -> str:

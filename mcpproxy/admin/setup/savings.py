@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mcpproxy.clients.claude_settings import user_settings
@@ -11,9 +11,10 @@ from mcpproxy.clients.context_size import definition_bytes, held_directly, searc
 from mcpproxy.clients.locations import Machine
 from mcpproxy.clients.scopes import ClientView
 from mcpproxy.core.paths import Paths
+from mcpproxy.core.types import Tool
 from mcpproxy.policy.rules import Rules
 from mcpproxy.stores.catalogs import CatalogStore
-from mcpproxy.stores.config.model import Config
+from mcpproxy.stores.config.model import Config, ServerConfig
 
 # Below this many bytes held directly, searches cost more than the proxy saves. docs/cost.md has the measurement.
 PAYS_FROM_BYTES = 10_000
@@ -40,6 +41,33 @@ class Saving:
     def direct_is_better(self) -> bool:
         pays_from = PAYS_FROM_BYTES_WITH_OWN_SEARCH if self.own_search else PAYS_FROM_BYTES
         return not self.direct and self.tools > 0 and self.bytes_before < pays_from
+
+
+@dataclass(frozen=True)
+class AskingCount:
+    """How many of a profile's known tools will ask."""
+
+    asking: int
+    tools: int
+    unknown: Sequence[str]
+    """The servers whose tools only a start can tell."""
+
+
+def cached_tools(store: CatalogStore, servers: Mapping[str, ServerConfig]) -> dict[str, list[Tool]]:
+    """The tools of each server that has been listed before, also if that was under another server's name."""
+    known = {}
+    for name, server in servers.items():
+        twins = [other for other, s in servers.items() if (s.command, s.url) == (server.command, server.url)]
+        catalogs = (store.load(dataclasses.replace(server, name=twin)) for twin in (name, *twins))
+        if catalog := next(filter(None, catalogs), None):
+            known[name] = [Tool(name, tool.definition) for tool in catalog.tools]
+    return known
+
+
+def asking_count(rules: Rules, known: Mapping[str, Sequence[Tool]]) -> AskingCount:
+    names = [name for name, server in rules.servers.items() if server.enabled]
+    tools = [tool for name in names for tool in known.get(name, ()) if rules.allows(tool)]
+    return AskingCount(sum(map(rules.needs_approval, tools)), len(tools), [name for name in names if name not in known])
 
 
 def saving(paths: Paths, machine: Machine, config: Config, view: ClientView, profile: str) -> Saving:

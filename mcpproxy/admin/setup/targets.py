@@ -15,6 +15,7 @@ from mcpproxy.admin.setup.profile_rules import EarlierServer, ProfileBuilder
 from mcpproxy.admin.staged_secrets import free_name
 from mcpproxy.clients import proxy_entry
 from mcpproxy.clients.additions import Addition
+from mcpproxy.clients.claude_watchers import misses
 from mcpproxy.clients.locations import Machine
 from mcpproxy.clients.scopes import ClientView, Limits, Scope, unique
 from mcpproxy.core.names import OWN_NAME, server_name_from
@@ -50,6 +51,8 @@ class Target:
     """What the client's settings should hold."""
     is_base: bool = False
     """Whether only the profile is made, for projects to extend."""
+    copies: Sequence[str] = ()
+    """The `auto_approve` entries that this run takes from the client's allow rules."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class Arranger:
 
     def arrange(self, tools: ToolLists) -> list[Target]:
         """Projects come before their client, so that none ever sees the client's wider profile."""
-        while self._hold_back():
+        while self._hold_back(tools):
             pass
         targets: list[Target] = []
         for view in self.views:
@@ -100,7 +103,7 @@ class Arranger:
                 targets.append(self._target(view, tools, targets))
         return sorted(targets, key=lambda target: target.view.parent is None)
 
-    def _hold_back(self) -> bool:
+    def _hold_back(self, tools: ToolLists) -> bool:
         """Keep the entries whose move would lose a server or show one that was hidden. Returns whether any was kept."""
         before = len(self.imports.moving)
         for view in self.views:
@@ -112,7 +115,11 @@ class Arranger:
             for item in moving:
                 lower = [scope for scope in view.scopes[: view.scopes.index(item.scope)] if item.name in scope.entries]
                 left = [s for s in lower if not any(i.scope is s and i.name == item.name for i in moving)]
-                if item.view is view and off:
+                names = [tool.name for tool in tools.get(item.server, ())]
+                if watcher := next((w for w in view.watchers if misses(w, item.name, names)), None):
+                    hook = f"the {watcher.event} hook '{watcher.matcher}' of {view.title}"
+                    item.stays = f"{hook} watches its tools by name, and would no longer run"
+                elif item.view is view and off:
                     item.stays = "the client has mcpproxy's entry turned off"
                 elif any(not view.refusals(scope, item.name) for scope in left):
                     item.stays = f"it hides another server of its name, in {left[0].path}"
@@ -188,6 +195,7 @@ class Arranger:
         if own is None or closes_gap:
             builder.add_earlier(self._earlier(view, parent or profile), with_rules=own is None and bool(view.parent))
         builder.add_moving(self._moving(view), self.imports.servers, tools)
+        copies = [rule for rule in builder.profile.auto_approve or () if rule not in (profile.auto_approve or ())]
         profile = builder.profile
         root = parent or profile
         asks = root.auto_approve is not None and view.habit != "never"
@@ -198,7 +206,7 @@ class Arranger:
         unchanged = (entry is not None and entry.scope is view.target and value == old) or not self._may_edit(view)
         items = [item for item in self._moving(view) if item.view is view]
         grants = self.asking.grants(view, name, root)
-        return Target(view, items, profile, name, None if unchanged else value, asks, closes_gap, grants)
+        return Target(view, items, profile, name, None if unchanged else value, asks, closes_gap, grants, copies=copies)
 
     def _earlier(self, view: ClientView, profile: ProfileConfig) -> Iterator[EarlierServer]:
         """The profile's servers that were behind the proxy before this run, with this view's rules for each."""

@@ -202,6 +202,7 @@ class Undo:
         self._journal.forget("servers", [name for name in made_servers if name not in used])
         self._journal.forget("gateway", settings)
         self._journal.forget("approvals", profiles)
+        self._journal.forget("copies", profiles)
         self._journal.forget("profiles", profiles)
 
 
