@@ -17,10 +17,11 @@ USE_TOOL: Json = {
     "description": (
         "Run a tool that select_tools found. To read less, `pick` from its JSON with JMESPath: "
         "items[?state=='open'].{n:number,t:title}; from plain text: lines(@)[?contains(@,'x')]. "
-        "A wrong pick is safe: you get an outline, and can pick again.\n"
-        '`calls` runs several in one trip. In their inputs, {"$from":ID} is all of another call\'s result, and '
-        '{"$from":ID,"pick":EXPR} a part: move data so, never by copying. `quiet` hides a result. `for_each` (an array '
-        'or a $from) repeats a call, with {"$item":""} as the item or {"$item":"/key"} a part, and gives an array.'
+        "Also there: split, replace, lower, from_json, text[:9]. A wrong pick is safe: you get an outline.\n"
+        '`calls` runs several in one trip. In inputs, {"$from":ID} is the whole result of a call or a result_id, '
+        'whatever its pick showed (text stays exact), and {"$from":ID,"pick":EXPR} a part: move data so, never by '
+        'copying. `quiet` hides a result. `for_each` (an array or a $from) repeats a call, with {"$item":""} as the '
+        'item or {"$item":"/key"} a part, and gives an array.'
     ),
     "inputSchema": {
         "type": "object",

@@ -33,6 +33,7 @@ READ_RESULT = Tool(
         },
     },
 )
+RESULT_ID = re.compile(r"r_[0-9a-f]{8}")
 # Results are kept in memory only, since they may be private. Those used longest ago go first.
 KEPT_RESULTS = 64
 KEPT_CHARACTERS = 32 * 2**20
@@ -49,6 +50,8 @@ class KeptResult:
     id: str
     result: Json
     text: str
+    runs: list[Json] | None = None
+    """The results that a `for_each` has gathered into this one."""
 
 
 class KeptResults:
@@ -61,13 +64,20 @@ class KeptResults:
     def __contains__(self, result_id: str) -> bool:
         return result_id in self._kept
 
-    def keep(self, result: Json) -> KeptResult:
-        result = {**result, "content": [block for block in blocks_of(result) if binary_of(block) is None]}
+    def id_for(self, source: Source) -> str:
+        """Keep it, unless it is kept already, so that a reply names one result by one id."""
+        if source.kept_as is None or source.kept_as not in self:
+            runs = None if source.runs is None else [_without_binary(run.result) for run in source.runs]
+            source.kept_as = self.keep(source.result, runs).id
+        return source.kept_as
+
+    def keep(self, result: Json, runs: list[Json] | None = None) -> KeptResult:
+        result = _without_binary(result)
         plain, structured = as_text_only(result), result.get("structuredContent")
         text = "\n".join(words_of(block) or "" for block in blocks_of(plain))
         # Parsed JSON takes several times the memory of its text, from which it can be had again.
         same = len(blocks_of(plain)) == 1 and isinstance(structured, dict | list) and len(structured) > 1
-        kept = KeptResult(f"r_{os.urandom(4).hex()}", plain if same else result, text)
+        kept = KeptResult(f"r_{os.urandom(4).hex()}", plain if same else result, text, runs)
         with self._lock:
             self._kept[kept.id] = kept
             while len(self._kept) > 1 and (
@@ -86,7 +96,10 @@ class KeptResults:
             return self._kept[result_id]
 
     def source(self, result_id: str) -> Source:
-        return Source(self.get(result_id).result)
+        kept = self.get(result_id)
+        source = Source(kept.result, runs=None if kept.runs is None else [Source(run) for run in kept.runs])
+        source.kept_as = result_id
+        return source
 
     def read(self, inputs: Json, limit: int) -> Json:
         """A page of a kept result's text, or the places where `find` stands in it."""
@@ -116,6 +129,10 @@ def page_notice(kept: KeptResult, offset: int) -> Json:
         "next_offset": offset if more else None,
         "total_characters": len(kept.text),
     }
+
+
+def _without_binary(result: Json) -> Json:
+    return {**result, "content": [block for block in blocks_of(result) if binary_of(block) is None]}
 
 
 def _find(whole: str, wanted: str, offset: int, context: int, budget: int) -> Json:

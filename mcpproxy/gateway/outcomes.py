@@ -22,6 +22,9 @@ class PlanTools(Protocol):
     async def call(self, name: str, inputs: object) -> Json:
         """Raises ProxyError."""
 
+    async def refuses(self, name: str, inputs: object) -> bool:
+        """Whether the tool's schema is known to refuse these inputs. Nothing runs, and nothing is logged."""
+
     async def only_reads(self, name: str) -> bool:
         """Whether the tool is known to change nothing."""
 
@@ -50,6 +53,9 @@ class StepOutcome:
 
 async def attempt(tools: PlanTools, name: str, readings: Sequence[object]) -> StepOutcome:
     """Call the tool with the first of these inputs that its schema accepts. So it runs once at most."""
+    if len(readings) > 1 and await tools.refuses(name, readings[0]) and not await tools.refuses(name, readings[1]):
+        # Trying the first would put a failure in the log for each file that is copied.
+        readings = readings[1:]
     refusals = []
     for inputs in readings:
         try:

@@ -57,4 +57,4 @@ def picked_or_missed(source: Source, expression: Expression, kept: KeptResults) 
     try:
         return picked(source, expression)
     except NothingPicked as miss:
-        return missed(source, miss, kept.keep(source.result).id)
+        return missed(source, miss, kept.id_for(source))

@@ -92,8 +92,14 @@ class _Run:
 
     def _resolve(self, step: Step) -> _Resolved:
         values = {reference: self._value(reference) for reference in step.references}
-        whole = [reference for reference in values if reference.is_whole and reference is not step.for_each]
-        texts = {ref: self._sources[ref.source].text for ref in whole if not isinstance(values[ref], str)}
+        texts = {}
+        for reference, value in values.items():
+            if reference is step.for_each or isinstance(value, str):
+                continue
+            if reference.is_whole:
+                texts[reference] = self._sources[reference.source].text
+            elif reference.pick and reference.pick.text.strip() == "@":
+                texts[reference] = self._sources[reference.source].for_picks.text
         return _Resolved(values, texts)
 
     def _value(self, reference: Reference) -> Any:
@@ -121,5 +127,5 @@ class _Run:
 
     def _refusal(self, message: str, reference: Reference) -> InvalidRequest:
         source = self._sources[reference.source]
-        details: Json = described(source, self._kept.keep(source.result).id)
+        details: Json = described(source, self._kept.id_for(source))
         return InvalidRequest(f"{message} Don't repeat {reference.source}: $from also takes this result_id.", **details)

@@ -27,8 +27,10 @@ def plan_reply(steps: list[Step], outcomes: dict[str, StepOutcome], kept: KeptRe
         entry: Json = {"id": step.id, "status": outcome.status}
         if outcome.status != "ok" and outcome.runs:
             entry["items"] = _indexes(outcome.runs)
+        if outcome.status == "ok" and step.quiet and outcome.runs is not None:
+            entry["runs"] = len(outcome.runs)
         if outcome.status == "ok" and step.id in needed:
-            entry["result_id"] = kept.keep(outcome.source.result).id
+            entry["result_id"] = kept.id_for(outcome.source)
         if outcome.status != "ok" or not step.quiet:
             picks = outcome.status == "ok" and step.pick
             result = picked_or_missed(outcome.source, picks, kept) if picks else outcome.source.result

@@ -9,6 +9,7 @@ from typing import Any
 
 from mcpproxy.core.types import Json
 from mcpproxy.gateway.expressions import Expression, read_pick
+from mcpproxy.gateway.kept import RESULT_ID
 from mcpproxy.policy.values import brief, type_name
 
 MAX_DEPTH = 64
@@ -54,6 +55,14 @@ def read_template(value: Any, found: list[Placeholder], depth: int = 0) -> Any:
         found.append(_reference(value) if "$from" in value else ItemPart(_pointer(value["$item"])))
         return found[-1]
     return {key: read_template(item, found, depth + 1) for key, item in value.items()}
+
+
+def names_kept_result(value: Any, depth: int = 0) -> bool:
+    """Whether a `$from` in it has a result_id. Outside a plan, any other `$from` is a tool's own data."""
+    if isinstance(value, dict) and isinstance(value.get("$from"), str) and RESULT_ID.fullmatch(value["$from"]):
+        return True
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth < MAX_DEPTH and any(names_kept_result(part, depth + 1) for part in parts)
 
 
 def fill(template: Any, resolve: Callable[[Placeholder], Any]) -> Any:

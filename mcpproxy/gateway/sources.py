@@ -25,7 +25,9 @@ class Source:
 
     def __init__(self, result: Json, *, runs: list[Source] | None = None) -> None:
         """`runs` are the results that a `for_each` has gathered into this one."""
-        self.result, self._runs = result, runs
+        self.result, self.runs = result, runs
+        self.kept_as: str | None = None
+        """Its result_id, once it has one."""
         self._structured = result.get("structuredContent")
 
     @property
@@ -35,10 +37,17 @@ class Source:
 
     @property
     def inner_value(self) -> Any:
-        """As `value`, but without a wrapper such as {"result": text}."""
-        if self._runs is not None:
-            return [run.inner_value for run in self._runs]
-        return self._parsed[0] if self._wrapper_keys else self.value
+        """What a pick sees first: as `value`, but without a wrapper such as {"result": text}."""
+        if self.runs is not None:
+            return [run.inner_value for run in self.runs]
+        return self._parsed[0] if self._wrapper_keys else self.for_picks.value
+
+    @cached_property
+    def for_picks(self) -> Source:
+        """Itself, or else the file that it embeds, where its own text is only a line such as "Here is the file"."""
+        files = [block for block in blocks_of(self.result) if block.get("type") == "resource" and text_of(block)]
+        is_caption = isinstance(self.value, str) and not any("\n" in text.strip() for text in self._texts)
+        return Source({"content": files}) if files and is_caption and self._structured is None else self
 
     @cached_property
     def text(self) -> str:
@@ -56,17 +65,19 @@ class Source:
 
     def pick(self, expression: Expression) -> Any:
         """Raises NothingPicked. One that finds nothing in a `for_each`'s array is tried on each of its values."""
-        return expression.first_in(self._pickable(expression), each_of=self.inner_value if self._runs else None)
+        source = self.for_picks
+        json_texts = {one.text for one in self.runs or [source] if isinstance(one._parsed[0], list | dict)}
+        return expression.first_in(source._pickable(expression), self.inner_value if self.runs else None, json_texts)
 
     def _pickable(self, expression: Expression) -> Iterator[Any]:
         # `length(@)` or `{a: a}` would succeed on a wrapper, and tell nothing.
-        if self._wrapper_keys and not self._wrapper_keys & expression.fields:
+        if (self.runs or self._wrapper_keys) and not self._wrapper_keys & expression.fields:
             yield self.inner_value
         yield from self._documents()
-        if self._runs is None and self._wrapper_keys:
+        if self.runs is None and self._wrapper_keys:
             # A model that is told of the wrapper's key takes it to hold the JSON, not its text.
             yield dict.fromkeys(self._wrapper_keys, self.inner_value)
-        if self._runs is None and not isinstance(self._parsed[0], str):
+        if self.runs is None and not isinstance(self._parsed[0], str):
             # For the functions that take text.
             yield self.text
 
@@ -74,7 +85,7 @@ class Source:
         if self._structured is not None:
             yield self._structured
         yield from self._parsed
-        if self._runs is not None:
+        if self.runs is not None:
             yield self.inner_value
 
     @cached_property
@@ -97,8 +108,8 @@ class Source:
     @cached_property
     def _wrapper_keys(self) -> frozenset[str]:
         """The key under which the structured content merely repeats the text, if it does."""
-        if self._runs is not None:
-            return frozenset().union(*(run._wrapper_keys for run in self._runs))
+        if self.runs is not None:
+            return frozenset().union(*(run._wrapper_keys for run in self.runs))
         if not isinstance(self._structured, dict) or len(self._structured) != 1:
             return frozenset()
         return frozenset(key for key in _WRAPPER_KEYS if self._structured.get(key) == self.text)

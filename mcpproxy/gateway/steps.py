@@ -9,7 +9,7 @@ from typing import Any
 from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.gateway.expressions import Expression, read_pick
 from mcpproxy.gateway.extra_keys import CLIENT_KEYS
-from mcpproxy.gateway.kept import KeptResults
+from mcpproxy.gateway.kept import RESULT_ID, KeptResults
 from mcpproxy.gateway.loops import check_items
 from mcpproxy.gateway.references import ItemPart, Placeholder, Reference, fill, read_template
 from mcpproxy.policy.values import brief, named, parse_json, type_name
@@ -52,6 +52,8 @@ def read_steps(calls: object, kept: KeptResults) -> list[Step]:
 
 def _waits_for(step: Step, ids: set[str], kept: KeptResults) -> tuple[str, ...]:
     sources = [ref.source for ref in step.references if ref.source in ids or ref.source not in kept]
+    if gone := [source for source in sources if source not in ids and RESULT_ID.fullmatch(source)]:
+        raise ValueError(f"no result '{gone[0]}' is kept: only the latest are, until mcpproxy stops")
     return tuple(dict.fromkeys([*step.waits_for, *sources]))
 
 

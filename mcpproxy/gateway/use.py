@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 
-from mcpproxy.core.errors import InvalidRequest, ProxyError
+from mcpproxy.core.errors import InvalidInputs, InvalidRequest, ProxyError
 from mcpproxy.core.offload import offload, offload_if_large
 from mcpproxy.core.types import Json, Tool, compact
 from mcpproxy.gateway.call import CallPath, ToolRequest
@@ -18,6 +18,7 @@ from mcpproxy.gateway.outlines import outline
 from mcpproxy.gateway.picking import missed, off_loop, picked
 from mcpproxy.gateway.plan import run_plan
 from mcpproxy.gateway.plan_reply import plan_reply
+from mcpproxy.gateway.references import names_kept_result
 from mcpproxy.gateway.results import allows_notice, as_text_only, size_of, with_notice
 from mcpproxy.gateway.sources import Source
 from mcpproxy.gateway.steps import read_steps
@@ -73,7 +74,10 @@ class _Use:
         await self._check_keys(arguments, [name])
         if name == READ_RESULT.full_name:
             return await self._read(inputs, pick)
-        result = await self.path.run(name, inputs, self.request)
+        if await offload_if_large(arguments, names_kept_result, inputs):
+            result = await self._run_as_step(name, inputs)
+        else:
+            result = await self.path.run(name, inputs, self.request)
         if pick and not result.get("isError"):
             return await self._pick(Source(result), pick)
         return await self.fitted(result)
@@ -90,6 +94,14 @@ class _Use:
         if name == READ_RESULT.full_name:
             return await self._read(inputs, None, as_step=True)
         return await self.path.run(name, inputs, self.request)
+
+    async def refuses(self, name: str, inputs: object) -> bool:
+        if tool := await self.tool(name):
+            try:
+                await offload(check_inputs, tool, inputs)
+            except InvalidInputs:
+                return True
+        return False
 
     async def only_reads(self, name: str) -> bool:
         tool = await self.tool(name)
@@ -115,6 +127,15 @@ class _Use:
     async def _check_keys(self, arguments: Json, names: list[str]) -> None:
         if extra := arguments.keys() - OWN_KEYS:
             self.request.notices += check_extra_keys(extra, [await self.tool(name) for name in set(names)])
+
+    async def _run_as_step(self, name: str, inputs: object) -> Json:
+        """A single call whose inputs take data from kept results."""
+        call = {"id": "call", "name": name, "inputs": inputs}
+        steps = await offload_if_large(call, read_steps, [call], self.kept)
+        (outcome,) = (await run_plan(steps, self, self.kept)).values()
+        if outcome.error:
+            raise outcome.error
+        return outcome.source.result
 
     async def _pick(self, source: Source, pick: Expression) -> Json:
         result_id = (await offload_if_large(source.result, self.kept.keep, source.result)).id

@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpproxy.gateway import expressions
+from mcpproxy.gateway import evaluation
 from mcpproxy.gateway.expressions import Expression, NothingPicked
 from mcpproxy.gateway.outlines import example_pick, outline
 from mcpproxy.gateway.sources import Source
 from tests.support.plans import texts, wrapped
 
 ROWS = [{"id": 1, "state": "open", "title": "Café"}, {"id": 2, "state": "closed"}]
+FILE = {"type": "resource", "resource": {"uri": "x://1", "text": '{"a": 1}'}}
 scalars = st.none() | st.booleans() | st.integers() | st.text(max_size=5)
 values = st.recursive(
     scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=4), inner), max_leaves=25
@@ -45,7 +46,17 @@ def pick(result, text):
         (texts("a,b\nc,d"), "lines(@)[*].split(@, ',')[1]", ["b", "d"]),
         (texts("[\n1\n]"), "lines(@)[1]", "1"),
         (texts(json.dumps(ROWS)), "to_string([].title)", '["Café"]'),
-        ({"content": [{"type": "resource", "resource": {"uri": "x://1", "text": '{"a": 1}'}}]}, "a", 1),
+        ({"content": [FILE]}, "a", 1),
+        ({"content": [*texts("Downloaded the file.")["content"], FILE]}, "a", 1),
+        ({"content": [*texts('{"a": 2}')["content"], FILE]}, "a", 2),
+        (wrapped("[FILE] a.md\n[FILE] b.md"), "lines(@)[].join('', ['old/', @[7:]])", ["old/a.md", "old/b.md"]),
+        (wrapped("[FILE] a.md"), "replace(@, '[FILE] ', 'old/')", "old/a.md"),
+        (texts(json.dumps(ROWS)), "[:1].{t: title[:3]}", [{"t": "Caf"}]),
+        (texts("one\nplain words"), "lines(@)[1][:5]", "plain"),
+        (texts("plain words"), "[-5:]", "words"),
+        (wrapped(json.dumps(ROWS)), "content[:1].id", [1]),
+        (texts('[{"a": 1, "b c": 1}, {"a": 2}]'), '[?a == "b c"].a', [1]),
+        (texts("[]"), '[?a == "b"]', []),
     ],
 )
 def test_a_pick_takes_its_value(result, text, value):
@@ -76,6 +87,11 @@ def test_a_malformed_expression_is_refused_without_a_result(text, cause):
     [
         ("nothing", "gave null"),
         ("abs(@)", r"abs\(\) needs number, and got array"),
+        ("[].join('', [title])", "an array of only strings, and got null"),
+        ('[?state != "closed"]', "write 'closed'"),
+        ("[?locked != true]", "write `true`"),
+        ('[?!contains(state, "open")]', "write 'open'"),
+        ("to_string(@)|" + "replace(@, '', @)|" * 4 + "@", "limit of 32 MiB"),
         ("[?state > `1`]", "failed"),
         ("to_number('nan')", "failed"),
         ("&id", "failed"),
@@ -89,15 +105,20 @@ def test_a_pick_that_fails_or_explodes_says_why(text, cause):
         pick(texts(json.dumps(ROWS)), text)
 
 
+def test_a_slice_never_takes_characters_from_the_text_of_json():
+    with pytest.raises(NothingPicked, match="gave null"):
+        pick(wrapped('{"rows": [1, 2]}'), "[:5]")
+
+
 def test_a_slow_pick_is_stopped(monkeypatch):
-    monkeypatch.setattr(expressions, "MAX_SECONDS", 0.01)
+    monkeypatch.setattr(evaluation, "MAX_SECONDS", 0.01)
     with pytest.raises(NothingPicked, match="took longer"):
         pick(texts(json.dumps(list(range(20_000)))), "[?@ > `-1`]|" * 100 + "[0]")
 
 
 @given(values, st.sampled_from(["@", "*", "[]", "[*][0]", "[?@]", "[::-1]", "[@, type(@)]", "not_null(@, `1`)"]))
 def test_the_bounds_change_no_value(value, text):
-    expected = jmespath.search(text, value)
+    expected = value[::-1] if isinstance(value, str) and text == "[::-1]" else jmespath.search(text, value)
     if expected is None:
         with pytest.raises(NothingPicked):
             Expression(text).first_in([value])

@@ -26,7 +26,8 @@ def test_listing_filtering_and_closing_is_one_trip_and_a_hundred_bytes():
     loop = {"for_each": {"$from": "all", "pick": "[?state=='open']"}, "quiet": True}
     reply, _ = run([step("all", "list") | {"quiet": True}, step("each", "close", n={"$item": "/number"}) | loop], tools)
     assert tools.calls[1:] == [("close", {"n": n}) for n in (50, 100, 150)]
-    assert reply["content"] == texts('{"results":[{"id":"all","status":"ok"},{"id":"each","status":"ok"}]}')["content"]
+    said = '{"results":[{"id":"all","status":"ok"},{"id":"each","status":"ok","runs":3}]}'
+    assert reply["content"] == texts(said)["content"]
 
 
 def test_a_step_shows_its_pick_and_references_see_the_whole():
@@ -50,9 +51,9 @@ def test_after_a_reference_misses_a_later_plan_goes_on_from_the_kept_result(bad)
     _, entries = run([step("a", x=1) | {"quiet": True}, bad], tools, kept=kept)
     told = body(entries["b"]["result"])
     assert (told["error"], told["ran"], told["outline"]) == ("invalid_request", "no", "{x: integer}")
-    for result_id in (told["result_id"], entries["a"]["result_id"]):
-        run([step("b", z={"$from": result_id, "pick": "x"})], tools, kept=kept)
-    assert tools.calls == [("echo", {"x": 1}), ("echo", {"z": 1}), ("echo", {"z": 1})]
+    assert told["result_id"] == entries["a"]["result_id"]
+    run([step("b", z={"$from": told["result_id"], "pick": "x"})], tools, kept=kept)
+    assert tools.calls == [("echo", {"x": 1}), ("echo", {"z": 1})]
 
 
 def test_a_quiet_step_that_fails_shows_its_result_unpicked():
@@ -94,6 +95,13 @@ def test_a_loop_sees_through_wrappers_on_both_sides():
     tools = Tools(names=wrapped("[1, 2]"), file=lambda inputs: wrapped(json.dumps(inputs)))
     _, entries = run([step("a", "names"), each({"$from": "a"}, "file", pick="sum([].n)")], tools)
     assert body(entries["each"]["result"]) == 3
+
+
+def test_a_kept_loop_reads_as_its_outline_says():
+    kept, tools = KeptResults(), Tools(file=lambda inputs: wrapped(json.dumps(inputs)))
+    told = body(run([each([1, 2], "file", pick="none")], tools, kept=kept)[1]["each"]["result"])
+    run([step("b", z={"$from": told["result_id"], "pick": told["example_pick"]})], tools, kept=kept)
+    assert tools.calls[-1] == ("echo", {"z": [{"n": 1}, {"n": 2}]})
 
 
 def test_an_empty_loop_succeeds_and_an_item_is_only_data():

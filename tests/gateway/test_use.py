@@ -17,6 +17,7 @@ LIMIT = 48_000
 READ = "mcpproxy__read_result"
 ROWS = json.dumps({"rows": [{"id": n, "note": f"row {n} " * 9} for n in range(1000)]})
 SAVE = {"name": "save", "inputSchema": {"type": "object", "properties": {"text": {}, "dry_run": {}}}}
+WRITE = {"name": "write", "inputSchema": {"type": "object", "properties": {"text": {"type": "string"}}}}
 CLOSED = {"name": "closed", "inputSchema": {"type": "object"}}
 CLOSED["outputSchema"] = {"type": "object", "properties": {"a": {}}, "additionalProperties": False}
 
@@ -40,7 +41,7 @@ def using(home):
     """Runs `test(client, server)` against one app."""
 
     def run(test, era="modern", **gateway):
-        server = Gives("give", "refuse", "crash", "echo", SAVE, CLOSED)
+        server = Gives("give", "refuse", "crash", "echo", SAVE, WRITE, CLOSED)
         home.config["gateway"] = gateway
         home.add("app", command="unused")
 
@@ -91,6 +92,24 @@ def test_a_pick_shows_its_value_and_the_whole_result_can_be_picked_from_again(us
         assert [call["arguments"] for call in server.calls[1:]] == [{"n": 999}]
 
     using(test)
+
+
+def test_a_single_call_takes_a_kept_result_by_reference(using, home):
+    text = '{ "a":  1.50 }\r\n'
+    file = {"type": "resource", "resource": {"uri": "x://1", "text": text}}
+
+    async def test(client, server):
+        for result, more in ((wrapped(text), {}), ({"content": [*texts("Got it.")["content"], file]}, {"pick": "@"})):
+            result_id = last(await client.call("use_tool", give(result, pick="a")))["result_id"]
+            await client.use("app__write", {"text": {"$from": result_id, **more}})
+            assert server.calls[-1]["arguments"] == {"text": text}
+        assert "is kept" in body(await client.use("app__save", {"text": {"$from": "r_00000000"}}))["message"]
+        await client.use("app__save", {"text": {"$from": "the tool's own"}})
+        assert server.calls[-1]["arguments"] == {"text": {"$from": "the tool's own"}}
+
+    using(test)
+    logged = b"".join(path.read_bytes() for path in home.paths.data.glob("activity*"))
+    assert b"app__write" in logged and b"invalid_inputs" not in logged
 
 
 def test_a_bad_pick_costs_no_second_call(using):

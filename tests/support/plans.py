@@ -32,6 +32,9 @@ class Tools:
             raise outcome
         return outcome
 
+    async def refuses(self, name, inputs):
+        return False
+
     async def only_reads(self, name):
         return name.startswith("read")
 
