@@ -205,11 +205,12 @@ def second_embedder() -> None:
 
 
 def multilingual() -> None:
-    """Its last layer guesses the vectors that the two English embedders would give for the text's translation."""
+    """It gives a guess at each English embedder's vector for the text's translation, and then its own vector."""
     g = Graph("modernbert-multilingual")
     # QuickGelu with an alpha of 1 is SiLU.
     vector = modernbert(g, 180000, (150000.0, 160000.0), lambda x: g.op("QuickGelu", x, domain=MS, alpha=1.0))
-    g.save(["ids"], g.dense(g.op("Flatten", vector), "projection", 2 * WIDTH))
+    own = g.op("Flatten", vector)
+    g.save(["ids"], g.op("Concat", g.dense(own, "projection", 2 * WIDTH), own, axis=1))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,9 @@ FOLDS = 4
 # Reranking the runners-up seldom changes the verdict, and would take most of the time.
 LEADER_ONLY = replace(WEIGHTS, candidates=1)
 # `good` is given to this share of the tasks whose app is absent, and `none` to this share of those that have a tool.
-WRONGLY_GOOD, WRONGLY_NONE = 0.10, 0.003
+WRONGLY_GOOD, WRONGLY_NONE = 0.08, 0.003
+# No tuning set is large enough to fit this. It is the slope that they give between a small catalog and their own size.
+FIXED = {"surplus": -0.8}
 # A larger one lets the task's vector count for more against the ridge.
 VECTOR_SCALE = {"weak": 0.7, "none": 1.5}
 # What each model learns to tell apart. A task whose tool is there but not first is no lesson for `weak`.
@@ -86,7 +88,7 @@ def cases(tasks: TaskSet, absent: str = "removed") -> Iterator[Case]:
 
 def regress(verdict: str, some: list[Case]) -> Json:
     """Ridge logistic regression by Newton's method, with the two classes weighing the same."""
-    names, scale = list(some[0].signals), VECTOR_SCALE[verdict]
+    names, scale = [name for name in some[0].signals if name not in FIXED], VECTOR_SCALE[verdict]
     raw = np.array([[case.signals[name] for name in names] for case in some])
     mean, spread = raw.mean(0), raw.std(0) + 1e-6
     vectors = [] if some[0].vector is None else [scale * np.array([case.vector for case in some])]
@@ -97,7 +99,8 @@ def regress(verdict: str, some: list[Case]) -> Json:
         p = (1 + np.tanh(x @ w / 2)) / 2
         w -= np.linalg.solve((x.T * weight * p * (1 - p)) @ x + np.eye(len(w)), x.T @ (weight * (p - y)) + w)
     plain = w[: len(names)] / spread
-    model = {"bias": round(w[-1] - plain @ mean, 3), "weights": dict(zip(names, plain.round(3).tolist(), strict=True))}
+    fitted = dict(zip(names, plain.round(3).tolist(), strict=True))
+    model = {"bias": round(w[-1] - plain @ mean, 3), "weights": fitted | FIXED}
     return model | ({"direction": (scale * w[len(names) : -1]).round(3).tolist()} if vectors else {})
 
 

@@ -60,6 +60,8 @@ class SearchScope:
         self.names = ToolNames(self.tools)
         self.keywords = Keywords(vocabulary, [fields(tool) for tool in self.tools], self.servers)
         self.deprecated = np.array([text.is_deprecated(tool) for tool in self.tools], bool)
+        self.native_vectors: dict[int, Floats] = {}
+        """Of the tools that tasks in other languages have shortlisted so far."""
 
         stated = {row: p for row, p in enumerate(index.purposes, len(index.tools)) if p.server in self._apps}
         self._purpose_rows = np.array(list(stated), np.intp)

@@ -21,6 +21,8 @@ CALIBRATION = Path(__file__).with_name("calibration.json")
 # A lead counts up to this, and only among at least this many tools: it is easy to lead a field of two.
 MAX_LEAD = 6.0
 FEW_TOOLS = 10
+# Past this many tools, one is often near a task by luck. A smaller catalog earns no leniency.
+MANY_TOOLS = 600
 
 
 @cache
@@ -29,16 +31,15 @@ def _calibration() -> Json:
 
 
 def signals(view: SearchScope, task: str, clues: TaskEvidence, scores: Floats, leader: int) -> dict[str, float]:
-    """The evidence for the tool that is listed first."""
+    """The evidence for the tool that is listed first. Its app's purpose is none: the app may lack the very tool."""
     words = {word for word in query.keywords(task) if not word.isdigit()} - STOP_WORDS
     own_app = view.servers == view.servers[leader]
     rival = np.delete(scores, leader).max(initial=scores[leader] - MAX_LEAD)
     found = {
         "keyword": math.log1p(clues.whole.keyword[leader]),
         "any_keyword": float(clues.whole.keyword.any() or clues.purpose.keyword.any()),
-        "purpose_keyword": math.log1p(clues.purpose.keyword[leader]),
         "words": math.log1p(len(words)),
-        "tools": math.log(max(len(view.tools), FEW_TOOLS)),
+        "surplus": math.log(max(len(view.tools) / MANY_TOOLS, 1)),
         "lead": max(float(scores[leader] - rival), -MAX_LEAD) if len(view.tools) >= FEW_TOOLS else 0.0,
         "in_tool": view.keywords.coverage(words, np.arange(len(view.tools)) == leader),
         "in_app": view.keywords.coverage(words, own_app),
@@ -46,9 +47,7 @@ def signals(view: SearchScope, task: str, clues: TaskEvidence, scores: Floats, l
         "steps": math.log1p(len(clues.steps)),
         "files": float(bool(clues.files)),
     }
-    for name, cosines, purposes in zip(("cosine", "second"), clues.whole.cosines, clues.purpose.cosines, strict=False):
-        found[name] = float(cosines[leader])
-        found[f"{name}_purpose"] = float(purposes[leader])
+    found |= {name: float(row[leader]) for name, row in zip(("cosine", "second"), clues.whole.cosines, strict=False)}
     if clues.whole.cosines:
         found["step"] = max(float(part.cosines[0][own_app].max()) for part in (clues.whole, *clues.steps))
     return found

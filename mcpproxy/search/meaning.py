@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 # names and loan words in a task, and a tool's name and parameters, which are seldom translated.
 TASK_GUESS = 0.75
 TOOL_GUESS = 0.5
+# The multilingual model reads a shortlist's tools while the task waits, so it reads only their start.
+NATIVE_TOOL_TOKENS = 64
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Meaning:
     vectors: Floats
     """A row of unit length for each embedder that was asked."""
     foreign: bool
+    native: Floats | None = None
+    """The multilingual model's own vector, if it read the text."""
 
 
 class Interpreter:
@@ -53,26 +57,31 @@ class Interpreter:
 
     def read(self, task: str, depth: int | None = None) -> Meaning:
         """`depth` asks only that many embedders."""
-        foreign = self.is_foreign(task)
-        return Meaning(self._vectors(task, TASK_TOKENS, self._embedders[:depth], TASK_GUESS * foreign), foreign)
+        return self._meaning(task, TASK_TOKENS, self._embedders[:depth], TASK_GUESS * self.is_foreign(task))
 
     def describe(self, entry: Tool | Purpose) -> Meaning:
         if isinstance(entry, Purpose):
             return self.read(entry.text)
-        foreign = self.is_foreign(text.description(entry))
-        return Meaning(self._vectors(text.passage(entry), TOOL_TOKENS, self._embedders, TOOL_GUESS * foreign), foreign)
+        share = TOOL_GUESS * self.is_foreign(text.description(entry))
+        return self._meaning(text.passage(entry), TOOL_TOKENS, self._embedders, share)
 
-    def _vectors(self, words: str, limit: int, embedders: list[Embedder], share: float) -> Floats:
+    def native(self, tool: Tool) -> Floats:
+        """What a foreign task's `native` vector is compared with."""
+        return self._models.embedder("multilingual").embed(text.passage(tool), NATIVE_TOOL_TOKENS)[-WIDTH:].copy()
+
+    def _meaning(self, words: str, limit: int, embedders: list[Embedder], share: float) -> Meaning:
+        """`share` is that of the multilingual model's guess, and 0 for English."""
         vectors = np.stack([embedder.embed(words, limit) for embedder in embedders])
         if not share or self.depth == 1:
-            return vectors
+            return Meaning(vectors, share > 0)
         try:
-            guess = self._models.embedder("multilingual").embed(words, limit).reshape(-1, WIDTH)
+            answer = self._models.embedder("multilingual").embed(words, limit).reshape(-1, WIDTH)
         except ModelsUnavailable as error:
             log.warning("A text in another language was read as English: %s", error.message)
             self.problem = error.message
-            return vectors
-        return unit(np.float32(share) * unit(guess[: len(vectors)]) + np.float32(1 - share) * vectors)
+            return Meaning(vectors, True)
+        blend = np.float32(share) * unit(answer[: len(vectors)]) + np.float32(1 - share) * vectors
+        return Meaning(unit(blend), True, answer[-1])
 
 
 def unit(vectors: Floats) -> Floats:

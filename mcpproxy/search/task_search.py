@@ -23,6 +23,8 @@ B = TypeVar("B")
 
 DEFAULT_LIMIT = 5
 WEIGHTS = Weights()
+# Less than `good` asks for, since a task reads oddly with a name taken out.
+LIKELY = 0.25
 CERTAIN: tuple[Match, float] = ("good", 1.0)
 
 
@@ -75,8 +77,8 @@ class TaskSearch:
         named = self._named(mentions.asked, scores.final)
         verdict, chance = CERTAIN if named else self._judge(reading, scores)
         spoken_of = self._named(mentions.spoken_of, scores.final)
-        # A name that is only spoken of yields to a tool that surely does the rest of the task.
-        leaders = named or (ranked[:1] if verdict == "good" else [])
+        # A name that is only spoken of yields to a tool that likely does the rest of the task.
+        leaders = named or (ranked[:1] if chance >= LIKELY else [])
         if spoken_of and not leaders:
             verdict, chance = CERTAIN
         order = list(dict.fromkeys(leaders + spoken_of + ranked))[:count]
@@ -106,9 +108,12 @@ class TaskSearch:
 
     def score(self, reading: Reading, pool: Executor | None = None) -> Scores:
         clues, weights = reading.clues, self.weights
+        if reading.meaning and reading.meaning.foreign:
+            weights = replace(weights, second=weights.second * weights.foreign_second)
         first = fusion.combine(clues.first_stage(), self.view, weights)
         final = fusion.combine(clues, self.view, weights) if len(clues.whole.cosines) > 1 else first.copy()
         final = fusion.thin_crowds(final, self.view, weights)
+        self._rerank_foreign(reading, final, pool)
         read = self._rerank(reading, final, pool)
         # The reranker only moves tools up from its least liked, so none falls behind a tool that it did not read.
         if not any(self._is_foreign(text.description(self.view.tools[row])) for row in read):
@@ -144,6 +149,17 @@ class TaskSearch:
         close = [row for row in rows if scores[row] >= scores[rows[0]] - self.weights.margin]
         found = _map(lambda row: reranker.score(reading.words, self.view.tools[row]), close, pool)
         return dict(zip(close, found, strict=True))
+
+    def _rerank_foreign(self, reading: Reading, scores: Floats, pool: Executor | None) -> None:
+        """Raises the shortlisted tools that the multilingual model likes, which is surer than its guesses were."""
+        interpreter, native = self.interpreter, reading.meaning.native if reading.meaning else None
+        if not (interpreter and self.rerank) or native is None:
+            return
+        rows, known = self._best(scores, self.weights.shortlist), self.view.native_vectors
+        new = [row for row in rows if row not in known]
+        known.update(zip(new, _map(lambda row: interpreter.native(self.view.tools[row]), new, pool), strict=True))
+        cosines = np.array([known[row] @ native for row in rows])
+        scores[rows] += self.weights.native * (cosines - cosines.min())
 
     def _best(self, scores: Floats, count: int) -> list[int]:
         rows = np.flatnonzero(self._listable)

@@ -36,8 +36,8 @@ def main() -> None:
     options, rng, models = arguments(__doc__).parse_args(), random.Random(0), recipe.current().models
     corpus = Corpus(options.catalog, models["embedder"].delta)
     english = corpus.embedder, built_embedder("second_embedder", models["second_embedder"].delta)
-    unchanged = {"projection.weight": np.eye(2 * WIDTH, WIDTH), "projection.bias": np.zeros(2 * WIDTH)}
-    multilingual = built_embedder("multilingual", unchanged)
+    unfitted = {"projection.weight": np.zeros((2 * WIDTH, WIDTH)), "projection.bias": np.zeros(2 * WIDTH)}
+    multilingual = built_embedder("multilingual", unfitted)
 
     texts = [request.query for request in corpus.training if request.kind == "plain"]
     texts += rng.sample([request.query for request in corpus.training if request.kind != "plain"], OTHER_REQUESTS)
@@ -45,7 +45,7 @@ def main() -> None:
     pairs = [(words, words, 1.0) for words in texts]
     for line in read_lines("translations.jsonl"):
         pairs += [(words, line["en"], TRANSLATION_WEIGHT) for words in line.values()]
-    sources = np.array([multilingual.embed(words)[:WIDTH] for words, _, _ in pairs])
+    sources = np.array([multilingual.embed(words)[-WIDTH:] for words, _, _ in pairs])
     targets = np.array([np.concatenate([embedder.embed(words) for embedder in english]) for _, words, _ in pairs])
     np.savez_compressed(options.output, **regress(sources, targets, np.array([weight for *_, weight in pairs])))
 

@@ -75,7 +75,7 @@ def make_noise(monkeypatch, faulty):
 @pytest.mark.parametrize("name", ["embedder", "second_embedder", "multilingual"])
 def test_each_int8_embedder_agrees_with_fp32(models, name):
     for case in REFERENCE["vectors"][name]:
-        vector = models.embedder(name).embed(case["text"])
+        vector = models.embedder(name).embed(case["text"])[: len(case["vector"])]
         assert unit(vector) @ unit(np.array(case["vector"])) > 0.99, case["text"]
 
 

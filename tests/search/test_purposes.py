@@ -9,7 +9,7 @@ OTHERS = [
     tool("browser", "browser_evaluate", "Evaluate a JavaScript expression on the page"),
     tool("browser", "browser_select_option", "Select an option in a dropdown"),
     tool("browser", "browser_handle_dialog", "Handle a dialog"),
-    tool("excel", "save_workbook", "Save the workbook, freeing its memory"),
+    tool("excel", "save_workbook", "Save the workbook to disk"),
     tool("excel", "write_cell", "Write a value to a cell"),
 ]
 MEMORY = [each for each in REFERENCE_TOOLS if each.server == "memory"]

@@ -31,7 +31,7 @@ _CURE = "Run: mcpproxy models pull"
 
 
 @dataclass(frozen=True)
-class Status:
+class ModelsStatus:
     """What is installed. `detail` says so to a person, with the command to run if something is missing."""
 
     ready: bool
@@ -44,7 +44,7 @@ class Status:
     damaged: bool = False
 
 
-def status(models_dir: Path, *, verify: bool = False) -> Status:
+def status(models_dir: Path, *, verify: bool = False) -> ModelsStatus:
     """Checks the files' sizes, and with `verify` their checksums."""
     plan = recipe.current()
     folder, sizes = models_dir / plan.core.folder_name, []
@@ -54,18 +54,18 @@ def status(models_dir: Path, *, verify: bool = False) -> Status:
                 break
             sizes.append(_check(pack, models_dir, verify))
     except _DAMAGE as error:
-        return Status(bool(sizes), f"The ranking models are damaged ({error}). {_CURE}", folder, damaged=True)
+        return ModelsStatus(bool(sizes), f"The ranking models are damaged ({error}). {_CURE}", folder, damaged=True)
     if not sizes:
         state = "are for another version of mcpproxy" if any(models_dir.glob("int8-*")) else "are not installed"
-        return Status(False, f"The ranking models {state}. {_CURE}", folder)
+        return ModelsStatus(False, f"The ranking models {state}. {_CURE}", folder)
     if len(sizes) < len(plan.packs):
-        return Status(
+        return ModelsStatus(
             True, f"Some ranking models are missing, so search is less exact, and English only. {_CURE}", folder
         )
-    return Status(True, f"The ranking models are ready: {sum(sizes) / 1e6:.0f} MB in {models_dir}", folder, True)
+    return ModelsStatus(True, f"The ranking models are ready: {sum(sizes) / 1e6:.0f} MB in {models_dir}", folder, True)
 
 
-def pull(models_dir: Path, source: Path | None = None, progress: Progress | None = None) -> Status:
+def pull(models_dir: Path, source: Path | None = None, progress: Progress | None = None) -> ModelsStatus:
     """Install the packs that are not there and intact. One that was finished stays, even if the next fails.
 
     `source` is an export, or any folder with the published files beneath it. `progress` gets bytes done and in all.
@@ -92,7 +92,7 @@ def pull(models_dir: Path, source: Path | None = None, progress: Progress | None
     return status(models_dir)
 
 
-def export(models_dir: Path, target: Path) -> Status:
+def export(models_dir: Path, target: Path) -> ModelsStatus:
     installed = status(models_dir, verify=True)
     if not installed.complete:
         raise ProxyError(installed.detail)
