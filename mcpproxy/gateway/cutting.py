@@ -9,7 +9,17 @@ from mcpproxy.core.errors import ERROR_MARK
 from mcpproxy.core.types import Json, compact, text_block
 from mcpproxy.gateway.kept import KeptResult, KeptResults, page_notice
 from mcpproxy.gateway.outlines import OUTLINE_BYTES, example_pick, outline
-from mcpproxy.gateway.results import blocks_of, counted_bytes, head_of, size_of, text_of, with_notice, words_of
+from mcpproxy.gateway.results import (
+    BLOCK_BYTES,
+    FREE_BLOCKS,
+    blocks_of,
+    counted_bytes,
+    head_of,
+    size_of,
+    text_of,
+    with_notice,
+    words_of,
+)
 from mcpproxy.gateway.sources import Source
 from mcpproxy.policy.values import parse_json
 from mcpproxy.protocol.wire import meta_of
@@ -84,6 +94,7 @@ def _first_blocks(result: Json, budget: int) -> tuple[list[Json], int]:
         if words is None:
             blocks.append(block)
         elif not full:
+            budget -= BLOCK_BYTES if len(blocks) >= FREE_BLOCKS and text_of(block) is not None else 0
             full = len(words) > budget or size_of(words) > budget
             head = head_of(words, budget) if full else words
             # Half a link is no link, and some model providers reject an empty text block.

@@ -9,6 +9,8 @@ from mcpproxy.core.types import Json, text_block
 from mcpproxy.protocol import json_text
 
 NOTICE_KEY = "mcpproxy/notice"
+# The JSON around a text counts too, once there are so many blocks that it adds up.
+FREE_BLOCKS, BLOCK_BYTES = 16, 26
 # Any of these in an output schema may refuse a key that the server did not foresee.
 _CLOSING_KEYWORDS = {"patternProperties", "propertyNames", "maxProperties", "const", "enum", "$ref", "not", "if"}
 
@@ -122,6 +124,7 @@ def counted_bytes(result: Json) -> int:
     """The bytes that count against the limit: those of the blocks or of the structured content, whichever are more."""
     structured = result.get("structuredContent")
     blocks = sum(size_of(words_of(block) or "") for block in blocks_of(result))
+    blocks += BLOCK_BYTES * sum(text_of(block) is not None for block in blocks_of(result)[FREE_BLOCKS:])
     return blocks if structured is None else max(blocks, size_of(json_of(structured)))
 
 

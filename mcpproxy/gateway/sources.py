@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 # The keys under which the SDKs and the reference servers put a tool's text, to have something structured.
-_WRAPPER_KEYS = ("result", "content", "text")
+WRAPPER_KEYS = ("result", "content", "text")
 
 
 class Source:
@@ -112,7 +112,7 @@ class Source:
             return frozenset().union(*(run._wrapper_keys for run in self.runs))
         if not isinstance(self._structured, dict) or len(self._structured) != 1:
             return frozenset()
-        return frozenset(key for key in _WRAPPER_KEYS if self._structured.get(key) == self.text)
+        return frozenset(key for key in WRAPPER_KEYS if self._structured.get(key) == self.text)
 
 
 def follow(node: Any, path: str) -> Any:

@@ -214,6 +214,8 @@ def test_the_limit_holds_for_errors_links_and_plans(using):
         assert "why why" in body(refused)["message"]
         for arguments in (give(links), {"calls": [give(links, id="a")]}):
             assert LIMIT * 0.7 < size(await client.call("use_tool", arguments)) <= LIMIT
+        for word in ("x", ""):
+            assert 1000 < len((await client.call("use_tool", give(texts(*[word] * 3000))))["content"]) < 2000
         notice = last(await client.call("use_tool", give(links)))
         assert body(await client.use(READ, {"result_id": notice["result_id"], "find": "///4999"}))["matches"]
         plan = await client.call("use_tool", {"calls": [give(wrapped(file), id="a")]})
