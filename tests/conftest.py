@@ -33,7 +33,7 @@ def models_dir():
     from mcpproxy.search.models import install
 
     folder = Path(os.environ.get("MCPPROXY_MODELS") or CACHE / "models")
-    if not install.status(folder).ready:
+    if not install.status(folder).complete:
         install.pull(folder)
     return folder
 

@@ -96,7 +96,7 @@ def _models(paths: Paths) -> Finding:
 
     status = install.status(paths.models, verify=True)
     # Without models, searches still answer. Damaged ones are a fault.
-    return Finding("ok" if status.ready else "fail" if status.folder.exists() else "warn", "models", status.detail)
+    return Finding("ok" if status.complete else "fail" if status.damaged else "warn", "models", status.detail)
 
 
 def _keyring(paths: Paths, servers: Sequence[ServerConfig]) -> Finding:
