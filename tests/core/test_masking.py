@@ -1,6 +1,7 @@
 """Secrets stay out of replies and files, and everything else stays readable."""
 
 import base64
+import html
 import json
 import re
 import sys
@@ -29,6 +30,9 @@ SPELLINGS = [
     lambda text: quote(text, safe=""),
     lambda text: quote(text, safe="/+&%"),
     lambda text: re.sub("%..", lambda match: match[0].lower(), quote(text, safe="<")),
+    html.escape,
+    lambda text: html.escape(text, quote=False).encode("ascii", "xmlcharrefreplace").decode(),
+    lambda text: text.encode("utf-16-le").decode(errors="replace"),
 ]
 
 
@@ -44,6 +48,18 @@ def test_every_spelling_is_masked_anywhere_in_a_value(secret, spell, around):
     assert "[secret app/KEY]" in masked["content"][0]["text"]
     assert masker.result(masked) is masked
     assert json.dumps(value) == before
+
+
+@given(SECRETS, st.binary(max_size=70), st.binary(max_size=4), st.sampled_from(["", "\n", "\\r\\n"]), st.booleans())
+def test_base64_stays_base64_with_the_mask_in_it_which_never_goes_back(secret, before, after, line_end, padded):
+    masker = Masker()
+    masker.add("app/KEY", secret)
+    digits = base64.b64encode(before + secret.encode() + after).decode()
+    masked = masker.result(line_end.join(textwrap.wrap(digits if padded else digits.rstrip("="), 60)))
+    whole = masked.replace(line_end, "")
+    decoded = base64.b64decode(whole + ("" if padded else "=" * (-len(whole) % 4)), validate=True)
+    assert re.fullmatch(re.escape(before) + rb"\[secret app/KEY\] {0,2}" + re.escape(after), decoded)
+    assert masker.find_mask(masked) == "[secret app/KEY]"
 
 
 def test_a_secret_is_masked_in_a_url_as_the_http_library_prints_it():

@@ -81,15 +81,17 @@ class Masker:
     def _mask(self, value: T, table: Table) -> T:
         if not table:
             return value
-        found = {
-            form: mask
-            for run in runs_of_text(value)
-            for spellings, mask in table.items()
-            for form in spellings.found_in(run)
-        }
+        found: dict[str, str] = {}
+        for run in runs_of_text(value):
+            for spellings, mask in table.items():
+                for form in spellings.found_in(run):
+                    replacement = spellings.replacement(form, mask)
+                    # One secret may be the base64 of another, and then the plain mask says more.
+                    if replacement == mask or form not in found:
+                        found[form] = replacement
+                    self._ours.add(mask)
         if not found:
             return value
-        self._ours.update(found.values())
         long = {form: mask for form, mask in found.items() if len(form) >= MIN_RESULT_LENGTH}
         masks = set(table.values())
         masked = rebuilt(value, lambda text: _replace(text, found, masks), lambda key: _replace(key, long, masks))
