@@ -160,6 +160,9 @@ class Upstream:
         await self.refuse_masks([params, call.caller.meta])
 
         async def attempt() -> Json:
+            # Another call may have timed out while this one waited for its turn or for an approval.
+            if self._session:
+                await self._session.wait_for_verdict()
             with call.at_server():
                 session = await self._opened()
                 await self._relay.offer_roots(session.announce_roots)

@@ -10,7 +10,7 @@ from mcpproxy.stores.config.load import load_config
 from mcpproxy.stores.config.model import ServerConfig
 from tests.support.client import body, until
 from tests.support.http_mock import HttpMock
-from tests.support.rig import alive, failure, posix_only, says_state_is_new, works
+from tests.support.rig import alive, failure, posix_only, says_state_is_new, start, works
 
 
 def listed_and_stopped(rig, mock):
@@ -81,6 +81,25 @@ def test_a_wedged_server_is_replaced_and_a_merely_slow_one_is_kept(rig):
     failure(rig.client.use("app__echo"), "timeout", "unknown")
     result = rig.client.use("app__echo")
     assert body(result)["tool"] == "echo" and says_state_is_new(result) and not alive(mock.pids[0])
+
+
+@posix_only
+def test_calls_that_wait_for_their_turn_are_not_sent_to_a_wedged_server(rig):
+    mock = rig.mock("app", settings={"call_timeout_seconds": 1, "max_concurrent_calls": 1})
+    until(lambda: works(rig.client, "app"))
+    os.kill(mock.pids[-1], signal.SIGSTOP)
+    results = [rig.client.wait(number) for number in [start(rig.client, "app__echo") for _ in range(2)]]
+    assert sorted(body(result).get("error", "ran") for result in results) == ["ran", "timeout"]
+
+
+def test_a_wedged_server_is_replaced_though_the_client_gave_up_first(rig):
+    mock = rig.odd("app", ["echo", "go_deaf"], settings={"call_timeout_seconds": 2})
+    until(lambda: not rig.client.use("app__go_deaf", {"close": False}).get("isError"))
+    number = start(rig.client, "app__echo")
+    until(lambda: mock.received("deaf"))
+    rig.client.notify("notifications/cancelled", {"requestId": number})
+    until(lambda: "no longer answered" in rig.client.apps()["app"]["detail"])
+    assert says_state_is_new(rig.client.use("app__echo"))
 
 
 def test_a_silently_dead_event_stream_is_replaced(rig):
