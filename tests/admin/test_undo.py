@@ -4,6 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from mcpproxy.clients.document import Document
+from mcpproxy.core.types import Tool
+from mcpproxy.stores.approval_records import RULE, ApprovalRequest, AskingWindow
+from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.config.edit import edit_config
 from tests.support.person import TOKEN
 from tests.support.strategies import client_files
@@ -140,10 +143,23 @@ def test_rules_that_the_client_cannot_hold_are_named_before_undo_acts(person):
     person.setup()
     person.run("rules", "deny", "db", "drop")
     person.run("rules", "confirm", "db", "send")
+    person.run("rules", "auto-approve", "db", "read")
     before = path.read_bytes()
     plan = person.run("setup", "--undo", input="n\n", status=1).output.partition("Go ahead?")[0]
-    assert "denies drop, and that will stop" in plan and "confirm send" in plan
+    assert "denies drop, and that will stop" in plan and "confirm send" in plan and "its auto_approve" in plan
     assert path.read_bytes() == before
+
+
+def test_a_profiles_approvals_go_with_it_even_if_its_server_stays(person):
+    db, approvals = person.server("db"), Approvals(person.paths)
+    person.has("cursor", {"db": db})
+    person.has("windsurf", {"db": db})
+    person.setup()
+    for profile in ("cursor", "windsurf"):
+        asker = AskingWindow(profile=profile)
+        approvals.grant(ApprovalRequest.of(Tool("db", {"name": "echo"}), "t", {}, "", [RULE], asker), "always")
+    person.undo("--client", "cursor")
+    assert [grant.profile for grant in approvals.grants()] == ["windsurf"]
 
 
 def test_a_secret_that_was_in_the_keyring_before_stays_there(person):

@@ -117,6 +117,10 @@ def _other(
         return
     if confirm := [g for g in _own_globs(config, rules, server, "confirm") if not _covered(g, limits.confirm)]:
         yield f"confirm {', '.join(confirm)}"
+    # `setup` writes only the profile's list, so these are the person's.
+    for owner, table in (("its", server), ("the gateway's", config.gateway)):
+        if table.auto_approve is not None:
+            yield f"asking for tools outside {owner} auto_approve list"
     if tools is None:
         # With no list of its tools, a pattern cannot be turned into their names.
         unread = [g for g in _own_globs(config, rules, server, "deny") if re.search(r"[*?\[@]", g)]

@@ -18,7 +18,7 @@ from mcpproxy.clients.scopes import CLIENTS, unique
 
 @dataclass(frozen=True)
 class Row:
-    """One thing that happens to one entry. The verb is move, stay, add, keep, put back or deny."""
+    """One thing that happens to one entry. The verb is move, stay, add, keep, put back or take out."""
 
     verb: str
     name: str
@@ -81,10 +81,11 @@ def outcome_report(setup: Setup) -> Report:
 
 
 def undo_plan_report(undo: Undo) -> Report:
-    sections = [
-        ReportSection(path, rows=[Row("put back", ", ".join(names) or "what it had before")])
-        for path, names in undo.files().items()
-    ]
+    sections = []
+    for path, names in undo.files().items():
+        added = "the proxy's hook and allow rules" if path in undo.settings_files() else "what setup added"
+        row = Row("put back", ", ".join(names)) if names else Row("take out", added)
+        sections.append(ReportSection(path, rows=[row]))
     notes = []
     for lapse in undo.lapses():
         where, denied = f"{lapse.entry.name} in {lapse.view.title}", ", ".join(lapse.denied)

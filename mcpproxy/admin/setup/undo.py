@@ -22,6 +22,7 @@ from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json
 from mcpproxy.policy.rules import lineage
+from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.config.edit import edit_config
 from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.load import load_config
@@ -53,6 +54,10 @@ class Undo:
         pending = self.pending()
         paths = unique((change.path for change in pending), (grant.path for grant in self._grants()))
         return {path: unique(*(change.servers for change in pending if change.path == path)) for path in paths}
+
+    def settings_files(self) -> list[str]:
+        """Those that lose the hook and the allow rules which `setup` added."""
+        return [grant.path for grant in self._grants()]
 
     def lapses(self) -> list[Lapse]:
         """The rules of the proxy that the clients lack. A broken config must not stand in the way of undo."""
@@ -195,6 +200,10 @@ class Undo:
                 editor.remove_server(server.name)
             for key in settings:
                 editor.set_gateway(key, None)
+        # A later setup uses these profiles' names again, and must not inherit their approvals.
+        approvals, gone = Approvals(self._paths), {profile.name for profile in leaving}
+        if held := [approval.id for approval in approvals.held() if approval.profile in gone]:
+            approvals.revoke(held)
         named = {name for profile in leaving for name in profile.servers or ()}
         if kept := [server.name for server in unused if server not in removed and server.name in named]:
             undone.notes.append(f"These were added or changed outside setup, and stay in the proxy: {', '.join(kept)}.")
