@@ -12,6 +12,7 @@ from mcpproxy.core.errors import ToolChanged, UnknownTool
 from mcpproxy.core.names import listed_name
 from mcpproxy.core.types import Tool, compact
 from mcpproxy.gateway.access import AccessAnswers
+from mcpproxy.gateway.instructions import without_mentions
 from mcpproxy.gateway.settings import Settings
 from mcpproxy.policy.marks import is_for_model, is_for_view
 from mcpproxy.protocol.client import Client
@@ -108,13 +109,12 @@ class Visibility:
         return self._all[1]
 
     def instructions(self, upstream: Upstream) -> str:
-        """The server's own advice to the model, less the lines that name a tool which is out of view."""
+        """The server's own advice to the model, less the sentences that name a tool which is out of view."""
         view, catalog = self._view(upstream), upstream.catalog
         if not catalog or not view.tools:
             return ""
         unseen = [tool.name for tool in catalog.tools if tool.full_name not in view.names]
-        lines = catalog.instructions[:INSTRUCTIONS_CHARACTERS].splitlines()
-        return "\n".join(line for line in lines if not any(name in line for name in unseen))
+        return without_mentions(catalog.instructions[:INSTRUCTIONS_CHARACTERS], unseen)
 
     def _allowed(self, upstream: Upstream) -> list[Tool]:
         name, rules = upstream.config.name, self._settings.rules

@@ -8,6 +8,7 @@ from mcpproxy.core.errors import InvalidRequest, UnknownTool
 from mcpproxy.core.types import Json, compact, text_block
 from mcpproxy.gateway.apps import list_app_tools, list_apps
 from mcpproxy.gateway.definitions import LIST_APPS, gateway_tools
+from mcpproxy.gateway.instructions import READ_THE_REST, for_direct_list
 from mcpproxy.gateway.listed_tools import ListedTools
 from mcpproxy.gateway.replies import SelectReply
 from mcpproxy.gateway.results import with_notice
@@ -15,7 +16,6 @@ from mcpproxy.protocol.client import Caller
 from mcpproxy.runtime import Connection
 
 MAX_JOINED = 30
-INSTRUCTIONS_CHARACTERS = 2000
 
 
 class ToolRequests:
@@ -32,12 +32,13 @@ class ToolRequests:
             return f"mcpproxy has a problem that the user must fix. {settings.problem}"
         if not settings.direct:
             return self._connection.selector.gists.handshake()
+        can_list = not settings.options.no_gateway_tools
         if settings.hooks.has_access:
             # The handshake cannot wait for a hook, so what it would hide is not known.
-            return ""
+            return READ_THE_REST if can_list else ""
         servers = self._connection.pool.servers
         given = {name: text for name in servers if (text := self._context.visibility.instructions(servers[name]))}
-        return "\n\n".join(f"{name}: {text}"[: INSTRUCTIONS_CHARACTERS // len(given)] for name, text in given.items())
+        return for_direct_list(given, can_list)
 
     async def offered(self) -> list[Json]:
         await self._listed.wait()
