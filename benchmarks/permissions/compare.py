@@ -4,7 +4,7 @@ import json
 import subprocess
 from dataclasses import dataclass
 
-from benchmarks.permissions.cases import INSTRUCTIONS, TOOLS
+from benchmarks.permissions.cases import INSTRUCTIONS, SCOPES, TOOLS
 from mcpproxy.core.names import listed_name
 from mcpproxy.stores.client_rules import client_spelling
 from tests.support.claude_code import Session, run_claude
@@ -75,7 +75,8 @@ def faults(case, direct, proxied):
 
 def _worktree(project):
     folder = project.with_name("worktree")
-    for words in (["init"], ["commit", "--allow-empty", "-m", "Start"], ["worktree", "add", str(folder)]):
+    steps = ["init"], ["add", SCOPES["project"]], ["commit", "-m", "Start"], ["worktree", "add", str(folder)]
+    for words in steps:
         author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
         subprocess.run(["git", *author, *words], cwd=project, check=True, capture_output=True)
     return folder
