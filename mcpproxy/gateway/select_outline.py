@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from mcpproxy.core.types import Json, Tool, compact
+from mcpproxy.gateway.sources import WRAPPER_KEYS
 
 SIGNATURE_CHARS = 240
 RETURNS_CHARS = 200
@@ -35,6 +36,11 @@ def returns(tool: Tool) -> str:
         text = _joined(_SchemaReader(schema).paths(schema, "", depth), RETURNS_CHARS)
         if depth <= 2 or not text.endswith("…"):
             break
+    if text in WRAPPER_KEYS:
+        reader = _SchemaReader(schema)
+        if reader.kind(reader.fields(schema)[0].get(text)) == "string":
+            # The bare name reads as a field to pick, when it only wraps the tool's text.
+            return f"{text} (text: @ in a pick)"
     return text
 
 

@@ -153,6 +153,8 @@ def test_returns_names_the_fields_of_the_output():
     schema = {"properties": {"id": {}, "lines": lines}, "$defs": {"Line": {"properties": {"amount": {}}}}}
     [result] = reply([Tool("a", {"name": "t", "outputSchema": schema}), tool("a", "plain")])
     assert [entry.get("returns") for entry in result["tools"]] == ["id, lines[].amount", None]
+    for kind, said in (("string", "content (text: @ in a pick)"), ("integer", "content")):
+        assert returns(Tool("a", {"name": "t", "outputSchema": {"properties": {"content": {"type": kind}}}})) == said
 
 
 KEYS = st.sampled_from(["properties", "items", "type", "required", "enum", "$ref", "anyOf", "allOf", "x"])
