@@ -38,7 +38,9 @@ def show(visit: ScreenVisit) -> Shown:
     bars = timeline.bars(matching, earliest, min(end - 1, time.time()))
     times = [ms for bar in bars for ms in bar.times]
     # Someone who asks for one kind of event gets a flat list. A failure is shown under its search.
-    flat = query["kind"] not in ("", "failed")
+    keys = timeline.thread_keys(matching, flat=query["kind"] not in ("", "failed"))
+    paged = Paged(list(dict.fromkeys(reversed(keys))), visit["page"], PAGE_THREADS)
+    summary = summarize(matching) if visit["view"] == "tools" else None
     return Shown(
         "activity.html",
         config=config,
@@ -46,10 +48,11 @@ def show(visit: ScreenVisit) -> Shown:
         periods=PERIODS,
         kinds=KINDS,
         logged=bool(events),
-        summary=summarize(matching) if visit["view"] == "tools" else None,
+        summary=summary,
         bars=bars,
         median_ms=statistics.median(times) if times else None,
-        paged=Paged(timeline.threads([] if flat else events, matching), visit["page"], PAGE_THREADS),
+        paged=paged,
+        threads=[] if summary else timeline.threads(events, matching, keys, paged.rows),
         is_failure=is_failure,
     )
 

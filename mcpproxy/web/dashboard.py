@@ -34,7 +34,10 @@ class Dashboard:
 
     def prepare(self) -> None:
         """Read the log ahead, and compare the catalogs with their pins, which a screen may not do since it writes."""
+        # Every screen needs these, and the browser is still starting.
+        self.renderer.compile("frame.html", "parts.html")
         time.sleep(PREPARE_AFTER_SECONDS)
+        self.renderer.compile("activity.html")
         # A screen that needs a damaged file says so itself.
         with suppress(ProxyError, OSError):
             self.events.all()

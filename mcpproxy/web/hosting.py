@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import socket
 from collections.abc import Callable, Iterator
@@ -23,10 +24,13 @@ from mcpproxy.web.routing import build_app
 
 # How long a request that is under way may delay the end.
 LAST_REQUESTS_SECONDS = 2
+# A full log is some 130,000 objects. At its default, the collector takes a third of the time of reading them.
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def serve_dashboard(paths: Paths, here: Path, announce: Callable[[DashboardAddress], None]) -> None:
     """`announce` is called once the port takes connections. Relative paths that the person types start at `here`."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         anyio.run(_serve, paths, here, listener, announce)
 

@@ -41,6 +41,11 @@ class Renderer:
     def render(self, template: str, /, **values: object) -> str:
         return self._templates.get_template(template).render(values)
 
+    def compile(self, *templates: str) -> None:
+        """Do ahead the work that a template's first use would."""
+        for template in templates:
+            self._templates.get_template(template)
+
     def link(self, path: str = "", /, **query: object) -> str:
         """The address of a screen or an action. Empty values are left out."""
         given = {key: value for key, value in query.items() if value}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import json
 import statistics
 import threading
 from collections.abc import Sequence
@@ -21,19 +20,6 @@ _SEARCHED = ("tasks", "tool", "tools", "outcome", "error", "reason", "inputs", "
 _STEPS = [timedelta(minutes=n) for n in (1, 2, 5, 15, 30, 60, 180, 360, 720)] + [timedelta(days=1)]
 
 
-class _WholeLog(ActivityDatabase):
-    def from_id(self, first: int) -> list[Json]:
-        """Parsed as one document, which is several times faster than event by event and shares the keys' memory."""
-        if not self.path.exists():
-            return []
-        with self._connection() as db:
-            rows = db.execute("SELECT id, event FROM events WHERE id >= ? ORDER BY id", (first,)).fetchall()
-            events: list[Json] = json.loads(f"[{','.join([text for _, text in rows])}]")
-        for event, (number, _) in zip(events, rows, strict=True):
-            event["id"] = number
-        return events
-
-
 class EventCache:
     """The whole log in memory. Only events that are new since the last look are read."""
 
@@ -44,7 +30,7 @@ class EventCache:
 
     def all(self) -> list[Json]:
         """Oldest first."""
-        with self._lock, closing(_WholeLog(self._paths)) as store:
+        with self._lock, closing(ActivityDatabase(self._paths)) as store:
             last = self._events[-1:]
             fresh = store.from_id(last[0]["id"] if last else 0)
             if fresh[:1] == last:
@@ -72,18 +58,27 @@ class Bar:
         return statistics.median(self.times) if self.times else 0
 
 
-def threads(events: Sequence[Json], matching: Sequence[Json]) -> list[list[Json]]:
-    """The matching events, each under the search that it named. The thread with the latest event is first."""
-    searches = {event.get("query_id"): event for event in events if event["kind"] == "search"}
-    searches.pop(None, None)
-    found: dict[int, list[Json]] = {}
-    for event in matching:
-        head = searches.get(event.get("query_id"), event)
-        thread = found.pop(head["id"], None) or [head]
-        if event is not head:
-            thread.append(event)
-        found[head["id"]] = thread
-    return list(reversed(found.values()))
+def thread_keys(matching: Sequence[Json], *, flat: bool) -> list[str | int]:
+    """What each event is listed under: the query id of its search, or else its own id."""
+    return [event["id"] if flat else event.get("query_id") or event["id"] for event in matching]
+
+
+def threads(
+    events: Sequence[Json], matching: Sequence[Json], keys: Sequence[str | int], wanted: Sequence[str | int]
+) -> list[list[Json]]:
+    """The `wanted` threads. Each is its search, if the log has it, and then its matching events."""
+    found: dict[str | int, list[Json]] = {key: [] for key in wanted}
+    for key, event in zip(keys, matching, strict=True):
+        if key in found:
+            found[key].append(event)
+    headless = {key for key in wanted if isinstance(key, str) and found[key][0]["kind"] != "search"}
+    for event in reversed(events):
+        if not headless:
+            break
+        if event["kind"] == "search" and (key := event.get("query_id")) in headless:
+            headless.remove(key)
+            found[key] = [event, *(other for other in found[key] if other is not event)]
+    return list(found.values())
 
 
 def mentioning(events: Sequence[Json], words: Sequence[str]) -> list[Json]:

@@ -70,3 +70,24 @@ def test_the_cache_follows_a_log_that_grows_or_is_emptied(home):
         assert tools_after("d") == ["d"]
         log.clear()
         assert cache.all() == []
+
+
+def test_the_cache_reads_any_text_and_a_long_log(home):
+    texts = ["half a pair: \ud83d", *map(str, range(1200))]
+    with closing(ActivityDatabase(home.paths)) as log:
+        log.append([{"time": 1, "kind": "call", "error": text} for text in texts])
+    assert [(event["id"], event["error"]) for event in timeline.EventCache(home.paths).all()] == [*enumerate(texts, 1)]
+
+
+def test_a_call_is_listed_under_its_search_even_if_only_the_call_matches():
+    log = [("search", "a"), ("search", "b"), ("call", "a"), ("call", None), ("call", "gone"), ("call", "a")]
+    events = [{"id": number, "kind": kind, "query_id": query} for number, (kind, query) in enumerate(log)]
+
+    def listed(matching, flat=False):
+        keys = timeline.thread_keys(matching, flat=flat)
+        threads = timeline.threads(events, matching, keys, list(dict.fromkeys(reversed(keys))))
+        return [[event["id"] for event in thread] for thread in threads]
+
+    assert listed(events) == [[0, 2, 5], [4], [3], [1]]
+    assert listed(events[5:]) == [[0, 5]]
+    assert listed(events[4:], flat=True) == [[5], [4]]

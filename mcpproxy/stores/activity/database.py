@@ -20,6 +20,7 @@ VERSION = 1
 MAX_EVENTS = 50_000
 MAX_BYTES = 32 * 2**20
 BUSY_SECONDS = 5
+_BATCH_EVENTS = 500
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, event TEXT NOT NULL);
@@ -44,12 +45,13 @@ class EventFilter:
     """Accepts windows in this folder or below it."""
 
     def accepts(self, event: Json) -> bool:
-        tools = [str(name) for name in event.get("tools") or [event.get("tool", "")]]
-        if any(want not in (None, event.get(key)) for key, want in self._exact().items()):
+        if self.kind is not None and event.get("kind") != self.kind:
             return False
-        if self.app and event.get("server") != self.app and not any(t.startswith(f"{self.app}__") for t in tools):
+        if self.query_id is not None and event.get("query_id") != self.query_id:
             return False
-        if self.tool and not any(name == self.tool or fnmatchcase(name, self.tool) for name in tools):
+        if self.profile is not None and event.get("profile") != self.profile:
+            return False
+        if (self.app or self.tool) and not self._accepts_tools(event):
             return False
         if self.until is not None and event["time"] >= self.until:
             return False
@@ -57,8 +59,11 @@ class EventFilter:
             return False
         return not self.failed or event.get("outcome", "ok") != "ok"
 
-    def _exact(self) -> dict[str, str | None]:
-        return {"kind": self.kind, "query_id": self.query_id, "profile": self.profile}
+    def _accepts_tools(self, event: Json) -> bool:
+        tools = [str(name) for name in event.get("tools") or [event.get("tool", "")]]
+        if self.app and event.get("server") != self.app and not any(t.startswith(f"{self.app}__") for t in tools):
+            return False
+        return not self.tool or any(name == self.tool or fnmatchcase(name, self.tool) for name in tools)
 
 
 class ActivityDatabase:
@@ -93,6 +98,20 @@ class ActivityDatabase:
                 if wanted.accepts(event := json.loads(text)):
                     found.append({"id": number, **event})
         return found[::-1]
+
+    def from_id(self, first: int) -> list[Json]:
+        """Every event from the id `first` on. They are parsed in batches, which is several times faster than `read`."""
+        if not self.path.exists():
+            return []
+        found: list[Json] = []
+        with self._connection() as db:
+            cursor = db.execute("SELECT id, event FROM events WHERE id >= ? ORDER BY id", (first,))
+            while rows := cursor.fetchmany(_BATCH_EVENTS):
+                events = _parsed(f"[{','.join([text for _, text in rows])}]")
+                for event, (number, _) in zip(events, rows, strict=True):
+                    event["id"] = number
+                found += events
+        return found
 
     def last_id(self) -> int:
         return max((event["id"] for event in self.read(EventFilter(), limit=1)), default=0)
@@ -137,6 +156,17 @@ class ActivityDatabase:
                 raise ProxyError(f"{self.path} is not in format version {VERSION}. Upgrade mcpproxy, or move it away.")
         db.execute("PRAGMA synchronous = NORMAL")
         return db
+
+
+def _parsed(text: str) -> list[Json]:
+    from pydantic_core import from_json
+
+    try:
+        events: list[Json] = from_json(text)
+    except ValueError:
+        # The fast parser refuses half a surrogate pair, and deep nesting.
+        events = json.loads(text)
+    return events
 
 
 def _used_bytes(db: sqlite3.Connection) -> int:

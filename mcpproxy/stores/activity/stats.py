@@ -61,7 +61,7 @@ def _costly(by_tool: Mapping[str, Sequence[Json]]) -> list[Json]:
 def _tool(name: str, calls: Sequence[Json]) -> Json:
     times = [call["ms"] for call in calls if call.get("outcome") in ("ok", "tool_error") and "ms" in call]
     median = round(statistics.median(times), 1) if times else None
-    return {"name": name, "calls": len(calls), "failures": sum(_failures(calls).values()), "median_ms": median}
+    return {"name": name, "calls": len(calls), "failures": sum(map(is_failure, calls)), "median_ms": median}
 
 
 def _context(searches: Sequence[Json]) -> Json:
