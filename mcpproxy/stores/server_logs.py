@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from mcpproxy.core.errors import ProxyError
@@ -23,8 +24,11 @@ GATHER_SECONDS = 0.3
 # A server that writes more than this between two flushes loses the oldest of it.
 MAX_WAITING_BYTES = 128 * 1024
 FOLLOW_SECONDS = 0.3
+# Lines that are further apart than this count as separate runs.
+TOGETHER_SECONDS = 10
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \[(\d+)\] (.*)")
 
 
 class ServerLogs:
@@ -38,6 +42,20 @@ class ServerLogs:
         path = self._path(app)
         text = (_read(_older(path)) + _read(path)).decode(errors="replace")
         return "\n".join(text.split("\n")[:-1][-lines:])
+
+    def last_words(self, app: str, lines: int) -> str:
+        """The end of what its latest run wrote, without the times: the last lines that one process logged together."""
+        found: list[str] = []
+        last: tuple[str, datetime] | None = None
+        for line in reversed(self.read(app, lines).split("\n")):
+            if not (parts := _LINE.fullmatch(line)):
+                break
+            process, moment = parts[2], datetime.fromisoformat(parts[1])
+            if last and (process != last[0] or (last[1] - moment).total_seconds() > TOGETHER_SECONDS):
+                break
+            last = process, moment
+            found.append(parts[3])
+        return "\n".join(reversed(found))
 
     def follow(self, app: str) -> Iterator[str]:
         """The lines that are written from now on, for ever."""

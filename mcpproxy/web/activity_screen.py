@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from datetime import datetime, timedelta
+from operator import itemgetter
 
 from mcpproxy.admin import gateway_settings
 from mcpproxy.stores.activity.database import EventFilter
@@ -34,6 +35,8 @@ def show(visit: ScreenVisit) -> Shown:
         matching = [event for event in matching if wanted.accepts(event)]
     if words := query["q"].casefold().split():
         matching = timeline.mentioning(matching, words)
+    # Windows write their events a moment after they happen, so the log is only nearly in order.
+    matching = sorted(matching, key=itemgetter("time"))
     earliest = start or min(time.time() - 1800, matching[0]["time"] if matching else end)
     bars = timeline.bars(matching, earliest, min(end - 1, time.time()))
     times = [ms for bar in bars for ms in bar.times]

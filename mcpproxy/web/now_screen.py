@@ -121,7 +121,7 @@ def _health(visit: ScreenVisit, server: ServerConfig, copies: Sequence[running.S
         row.status = "needs_authorization" if isinstance(failure, CredentialsRejected) else "failed"
         row.cause = failure.message
     if row.status == "failed":
-        row.output = ServerLogs(board.paths).read(server.name, FAILURE_LINES)
+        row.output = ServerLogs(board.paths).last_words(server.name, FAILURE_LINES)
     elif row.status == "needs_authorization":
         missing = [name for name in secret_names(server) if name in Secrets(board.paths).missing()]
         row.login = uses_oauth(server) and not missing

@@ -29,6 +29,7 @@ from mcpproxy.web import (
     tools_screen,
     try_screen,
 )
+from mcpproxy.web.advice import for_screens
 from mcpproxy.web.dashboard import Dashboard
 from mcpproxy.web.rendering import spelt_out
 from mcpproxy.web.visit import Done, ScreenVisit, Shown
@@ -94,9 +95,9 @@ async def _action(board: Dashboard, act: Callable[[ScreenVisit], Done], request:
         except (ProxyError, OSError) as error:
             stderr = error.extra.get("stderr") if isinstance(error, ProxyError) else None
             output = f"\n\nThe server's last output:\n{stderr}" if stderr else ""
-            return _json({"error": spelt_out(f"{error}{output}")}, 409)
+            return _json({"error": spelt_out(for_screens(str(error)) + output)}, 409)
         panel = done.panel and board.renderer.render(done.panel.template, **done.panel.values)
-        return _json({"message": spelt_out(done.message), "go": done.go, "panel": panel})
+        return _json({"message": spelt_out(for_screens(done.message)), "go": done.go, "panel": panel})
 
     return await anyio.to_thread.run_sync(reply, abandon_on_cancel=True)
 

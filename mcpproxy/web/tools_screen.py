@@ -11,6 +11,7 @@ from mcpproxy.admin.server_edit import EditedElsewhere
 from mcpproxy.core.errors import ConfigError
 from mcpproxy.core.types import Tool, digest
 from mcpproxy.policy.rules import Rules, Verdict
+from mcpproxy.stores.config.model import Config
 from mcpproxy.web.rendering import counted
 from mcpproxy.web.visit import Done, Paged, Routes, ScreenVisit, Shown
 
@@ -47,13 +48,7 @@ def show(visit: ScreenVisit) -> Shown:
     tools = _found([tool for tool in known if query["app"] in ("", tool.server)], query["q"].casefold().split())
     rows = [ToolRow(tool, query["profile"], rules.decide(tool)) for tool in tools]
     paged = Paged([row for row in rows if query["state"] in ("", row.verdict.state)], visit["page"], PAGE_TOOLS)
-    profiles = {} if query["profile"] else {name: Rules(config, name) for name in config.profiles}
-
-    def stricter(row: ToolRow) -> list[ToolRow]:
-        """How the tool fares in the profiles that have its app and treat it otherwise."""
-        others = [ToolRow(row.tool, n, r.decide(row.tool)) for n, r in profiles.items() if row.tool.server in r.servers]
-        return [other for other in others if other.verdict.state != row.verdict.state]
-
+    profiles = {} if query["profile"] else _profile_rules(config)
     return Shown(
         "tools.html",
         config=config,
@@ -62,7 +57,7 @@ def show(visit: ScreenVisit) -> Shown:
         unlisted=[name for name, server in config.servers.items() if server.enabled and not stored.catalog(name)],
         counts=Counter(row.verdict.state for row in rows),
         paged=paged,
-        stricter=stricter,
+        stricter=lambda row: _stricter(row.tool, row.verdict.state, profiles),
         states=STATE_LABELS,
         changed=len(stored.changes()),
         changes={listed.change.tool.full_name: listed for listed in stored.changes()},
@@ -81,7 +76,7 @@ def show_rules(visit: ScreenVisit) -> Shown:
     rules = [(owner, kind, pattern) for owner in owners for kind, pattern in rule_edits.written(config, owner)]
     return Shown(
         "rules.html",
-        owners={f"{o.scope}:{o.name}": f"The {o.scope} {o.name}" if o.name else "All servers" for o in owners},
+        owners={f"{o.scope}:{o.name}": _owner_label(o) for o in owners},
         paged=Paged(rules, visit["page"], PAGE_RULES),
         kinds=RULE_LABELS,
         changed=len(visit.board.stored.changes()),
@@ -98,10 +93,13 @@ def switch(visit: ScreenVisit) -> Done:
     tool, profile = visit.board.stored.tool(visit["name"]), visit["profile"] or None
     tool_switch.switch(visit.board.paths, tool, profile, visit["state"], visit["seen"])
     now = {"off": "is off", "ask": "asks first", "allowed": "is allowed"}[visit["state"]]
-    copies = rule_edits.copies(visit.board.stored.config(), RuleOwner("profile", profile)) if profile else []
-    return Done(
-        f"{tool.full_name} {now}{f' in {profile}' if profile else ''}.{_unreached([copy.name for copy in copies])}"
-    )
+    config = visit.board.stored.config()
+    if profile:
+        copies = [copy.name for copy in rule_edits.copies(config, RuleOwner("profile", profile))]
+        return Done(f"{tool.full_name} {now} in {profile}.{_unreached(copies)}")
+    stricter = ", ".join(row.profile for row in _stricter(tool, visit["state"], _profile_rules(config)))
+    but = f", except in {stricter}. To change that, choose the profile first" if stricter else ""
+    return Done(f"{tool.full_name} {now}{but}.")
 
 
 def add_rule(visit: ScreenVisit) -> Done:
@@ -130,6 +128,16 @@ def accept(visit: ScreenVisit) -> Done:
     return Done(f"Accepted {shown[0].change.tool.full_name} as it is now.")
 
 
+def _profile_rules(config: Config) -> dict[str, Rules]:
+    return {name: Rules(config, name) for name in config.profiles}
+
+
+def _stricter(tool: Tool, state: str, profiles: dict[str, Rules]) -> list[ToolRow]:
+    """How the tool fares in the profiles that have its app and do not leave it in `state`."""
+    rows = [ToolRow(tool, name, rules.decide(tool)) for name, rules in profiles.items() if tool.server in rules.servers]
+    return [row for row in rows if row.verdict.state != state]
+
+
 def _found(tools: list[Tool], words: list[str]) -> list[Tool]:
     """The tools that mention every word, those that do so in their names first."""
     if not words:
@@ -153,6 +161,10 @@ def _owner(visit: ScreenVisit) -> RuleOwner:
         if f"{owner.scope}:{owner.name}" == visit["owner"]:
             return owner
     raise EditedElsewhere("The list of servers and profiles")
+
+
+def _owner_label(owner: RuleOwner) -> str:
+    return f"The {'server' if owner.scope == 'app' else owner.scope} {owner.name}" if owner.name else "All servers"
 
 
 def _kind(visit: ScreenVisit) -> str:

@@ -43,3 +43,14 @@ def test_following_misses_no_line_when_the_file_is_moved_aside(home):
         logs.append("app", [line])
     assert [line.rpartition(" ")[2] for line in itertools.islice(fresh, 9)] == wanted
     assert list(home.paths.data.rglob("*.old.log"))
+
+
+def test_the_last_words_are_those_of_the_latest_run(home):
+    logs = ServerLogs(home.paths)
+    assert logs.last_words("app", 9) == ""
+    logs.append("app", ["first"])
+    (file,) = home.paths.data.glob("server-logs-*/*.log")
+    run = "2026-01-01 10:00:00 [7] Traceback\n2026-01-01 10:00:01 [7]   at line 2\n"
+    for earlier in ("2026-01-01 09:00:00 [7] long ago\n", "2026-01-01 10:00:00 [8] another window\n"):
+        file.write_bytes((earlier + run).encode())
+        assert logs.last_words("app", 9) == "Traceback\n  at line 2"

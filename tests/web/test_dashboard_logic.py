@@ -8,9 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpproxy.core.errors import InvalidInputs
+from mcpproxy.admin import servers
+from mcpproxy.core.errors import ConfigError, InvalidInputs
 from mcpproxy.stores.activity.database import ActivityDatabase
+from mcpproxy.stores.config.load import parse_config
 from mcpproxy.web import timeline
+from mcpproxy.web.advice import for_screens
 from mcpproxy.web.schema_form import form_fields, read_inputs
 
 KEYS = st.sampled_from(["type", "properties", "required", "enum", "items", "anyOf", "$ref", "default", "a"])
@@ -91,3 +94,10 @@ def test_a_call_is_listed_under_its_search_even_if_only_the_call_matches():
     assert listed(events) == [[0, 2, 5], [4], [3], [1]]
     assert listed(events[5:]) == [[0, 5]]
     assert listed(events[4:], flat=True) == [[5], [4]]
+
+
+def test_advice_names_a_screen_in_place_of_a_command():
+    with pytest.raises(ConfigError) as taken:
+        servers.check_new(parse_config('[servers.a]\ncommand = "x"'), "a", [])
+    assert for_screens(taken.value.message).endswith("Pick another name, or remove that one first.")
+    assert for_screens("It needs a login. Run: mcpproxy login wiki") == "It needs a login. Log in on the Now screen."
