@@ -24,7 +24,7 @@ from mcpproxy.stores.secrets import Secrets
 from mcpproxy.upstream.credentials import uses_oauth
 
 EXPORT_VERSION = 1
-# The rules of [gateway] that only narrow, so that those of two machines can be added together.
+# The rules of [gateway] and of a profile that only narrow, so that those of two machines can be added together.
 _ADDITIVE = ("deny", "confirm")
 
 
@@ -43,6 +43,8 @@ class ImportPlan:
 
     servers: dict[str, Json] = field(default_factory=dict)
     profiles: dict[str, Json] = field(default_factory=dict)
+    profile_rules: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """The `deny` and `confirm` patterns that profiles which are here already lack."""
     hooks: list[Json] = field(default_factory=list)
     gateway: Json = field(default_factory=dict)
     runs: dict[str, str] = field(default_factory=dict)
@@ -56,7 +58,7 @@ class ImportPlan:
     notes: list[str] = field(default_factory=list)
 
     def is_empty(self) -> bool:
-        return not (self.servers or self.profiles or self.hooks or self.gateway)
+        return not (self.servers or self.profiles or self.profile_rules or self.hooks or self.gateway)
 
 
 def export_config(paths: Paths, target: Path | None) -> tuple[Exported, str]:
@@ -90,10 +92,10 @@ def plan_import(paths: Paths, text: str, source: object) -> ImportPlan:
             mine = own.get(section, {}).get(name)
             if mine is None:
                 added[name] = table
+            elif section == "profiles":
+                _merge_profile(plan, name, table, mine)
             elif table not in (mine, _without_secrets(name, mine)):
-                plan.notes.append(
-                    f"{section}.{name} is here already, with other settings or rules, and stays as it is."
-                )
+                plan.notes.append(f"servers.{name} is here already, with other settings or rules, and stays as it is.")
     plan.hooks = [hook for hook in data.get("hooks", []) if hook not in own.get("hooks", [])]
     _merge_gateway(plan, data.get("gateway", {}), own.get("gateway", {}))
     _describe(plan, paths, here, incoming)
@@ -108,6 +110,10 @@ def apply_import(paths: Paths, plan: ImportPlan) -> None:
                 if name in getattr(editor.config, section):
                     raise ConfigError(f"{section}.{name} was added meanwhile. Nothing was imported: run this again.")
                 editor.add(section, name, table)
+        for name, lists in plan.profile_rules.items():
+            for key, patterns in lists.items():
+                present = getattr(editor.config.profile(name), key)
+                editor.set("profiles", name, key, list(dict.fromkeys([*present, *patterns])))
         _join_client_profiles(editor, plan)
         for key, value in plan.gateway.items():
             rules = getattr(editor.config.gateway, key) if key in _ADDITIVE else None
@@ -160,6 +166,16 @@ def _texts(values: Any) -> Any:
 def _without_secrets(name: str, table: Json) -> Json:
     as_text = {key: _texts(table[key]) for key in ("args", "env", "headers") if key in table}
     return staged_secrets.extract(name, table | as_text)[0]
+
+
+def _merge_profile(plan: ImportPlan, name: str, incoming: Json, own: Json) -> None:
+    """New servers join a client's profile, so they must not leave behind what it denied on the other machine."""
+    for key in _ADDITIVE:
+        if new := [rule for rule in incoming.get(key, []) if rule not in own.get(key, [])]:
+            plan.profile_rules.setdefault(name, {})[key] = new
+    keys = sorted({*incoming, *own} - {*_ADDITIVE, "description"})
+    if differing := [key for key in keys if incoming.get(key) != own.get(key)]:
+        plan.notes.append(f"profiles.{name} is here already, and keeps its own {', '.join(differing)}.")
 
 
 def _merge_gateway(plan: ImportPlan, incoming: Json, own: Json) -> None:

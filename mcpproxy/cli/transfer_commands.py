@@ -88,6 +88,8 @@ def _show(plan: ImportPlan) -> None:
         "New profiles": list(plan.profiles),
         "For all servers": [f"{key} = {compact(value)}" for key, value in plan.gateway.items()],
     }
+    for name, lists in plan.profile_rules.items():
+        facts[f"Added to the profile {name}"] = [f"{key} = {compact(value)}" for key, value in lists.items()]
     for label, items in facts.items():
         if items:
             echo(f"{label}: {one_line(', '.join(items))}")
@@ -101,4 +103,5 @@ def _show_needs(plan: ImportPlan) -> None:
         echo(f"  mcpproxy secret set {one_line(name)}")
     for name in plan.logins:
         echo(f"  mcpproxy login {name}    # if it asks for a login")
+    echo("  mcpproxy setup    # if no client uses mcpproxy here yet")
     echo("  mcpproxy doctor")

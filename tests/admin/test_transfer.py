@@ -70,6 +70,14 @@ def test_what_is_there_stays_and_rules_are_only_added(exported, other, run):
     assert "# mine" in other.paths.config.read_text()
 
 
+def test_a_profile_that_both_machines_have_gains_the_other_ones_limits(exported, other, run):
+    other.paths.config.write_text('[profiles.work]\nclient = "cursor"\nservers = []\nconfirm = ["mine"]\n')
+    assert 'Added to the profile work: confirm = ["@writes"]' in run("import", exported, "-y")
+    work = load_config(other.paths.config).profiles["work"]
+    assert "git" in work.servers and work.confirm == ("mine", "@writes")
+    assert "nothing new" in run("import", exported, "-y")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
