@@ -49,6 +49,8 @@ profile_option = click.option("--profile", metavar="P", help="Only this profile.
 def log(limit: int, follow: bool, clear: bool, as_json: bool, **filters: Any) -> None:
     """Show recent searches, calls, decisions and changed tools."""
     wanted = EventFilter(**filters)
+    if wanted.until is not None and wanted.until <= wanted.since:
+        raise click.UsageError("--until must be after --since. A day means its start, so yesterday ends at today.")
     with closing(ActivityDatabase(Paths.find())) as store:
         if clear:
             if wanted != EventFilter() or follow:
@@ -63,7 +65,7 @@ def log(limit: int, follow: bool, clear: bool, as_json: bool, **filters: Any) ->
         elif as_json:
             print_json({"events": events})
         elif events:
-            echo("\n".join(map(_line, events)))
+            echo("\n".join(map(_line, sorted(events, key=lambda event: event["time"]))))
             if len(events) == limit:
                 echo(f"These are the last {limit}. -n 0 shows all.", err=True)
         else:

@@ -97,6 +97,8 @@ def ask_registry_server(
             values[wanted.name] = click.prompt(label, default, hide_input=wanted.secret, show_default=False, err=True)
         elif wanted.secret:
             values[wanted.name] = sys.stdin.readline().lstrip("\ufeff").rstrip("\r\n")
+        else:
+            raise ProxyError(f"This server needs a value for {wanted.name}. Give it with: -e {wanted.name}=VALUE")
     return (name or plan.name, *plan.table(name or plan.name, values))
 
 

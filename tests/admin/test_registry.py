@@ -50,6 +50,7 @@ def test_find_fetches_once_ranks_by_meaning_and_updates_only_when_asked(run, hom
     text = run("find", "email", "bugs")
     assert "by example.com; pypi mail-mcp; version 1.2.3" in text and "tickets (deprecated)" in text
     assert "\n  by nobody" not in text and "\x1b" not in text
+    assert found(run, "zebra") == [] and "in a few words" in run("find", " ", status=1)
     assert len(registry.queries) == 3 and "rain" not in str(registry.queries)
     assert found(run, "email", "--refresh")[0] == "com.example/post" and "com.example/mail" not in found(run, "email")
 

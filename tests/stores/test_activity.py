@@ -142,6 +142,8 @@ def test_an_empty_log_and_a_bad_time_are_explained(home, run):
         ("yesterday", datetime(2026, 3, 3)),
         ("Today", datetime(2026, 3, 4)),
         ("thursday", datetime(2026, 2, 26)),
+        ("9:05", datetime(2026, 3, 4, 9, 5)),
+        ("yesterday at 17:30", datetime(2026, 3, 3, 17, 30)),
         ("30m", datetime(2026, 3, 4, 11, 30)),
         ("10s", datetime(2026, 3, 4, 11, 59, 50)),
         ("2 hours ago", datetime(2026, 3, 4, 10)),

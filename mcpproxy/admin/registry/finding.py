@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 
 from mcpproxy.admin.registry.records import RegistryEntry
+from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Tool
 from mcpproxy.gateway.select_reply import check_request
@@ -18,6 +19,8 @@ SHORTLIST = 150
 
 def search(paths: Paths, entries: Iterable[RegistryEntry], words: str, limit: int = 10) -> list[RegistryEntry]:
     """The entries that fit best, best first."""
+    if not words.strip():
+        raise InvalidRequest("Say in a few words what the server should do, such as: query a postgres database")
     tasks, _ = check_request({"tasks": [words], "limit": limit})
     by_tool = _as_tools(entries)
     with closing(_ranker(paths)) as ranker:
@@ -27,7 +30,9 @@ def search(paths: Paths, entries: Iterable[RegistryEntry], words: str, limit: in
             ranker.set_tools([hit.tool for hit in ranked.results[0].hits])
             ranker.embed_all()
             ranked = ranker.rank(tasks, limit=limit)
-    return [by_tool[hit.tool] for hit in ranked.results[0].hits[:limit]]
+    # Without the models, an entry that shares no word with the search is only a filler.
+    hits = [hit for hit in ranked.results[0].hits if ranked.ranking != "keyword" or hit.scores.get("keyword")]
+    return [by_tool[hit.tool] for hit in hits[:limit]]
 
 
 def embed_entries(paths: Paths, entries: Iterable[RegistryEntry], progress: Callable[[int, int], None]) -> None:
