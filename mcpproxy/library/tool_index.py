@@ -49,6 +49,8 @@ class ToolIndex:
         """The `limit` best tools, best first. `limit` is from 1 to 50."""
         if not self._close.alive:
             raise InvalidRequest("This ToolIndex is closed.")
+        if not isinstance(task, str) or not task.strip():
+            raise InvalidRequest("The task must be a text that says what you want to do.")
         tasks, checked = check_request({"tasks": [task], "limit": limit})
         ranked = self._ranker.rank(tasks, limit=checked)
         if ranked.ranking == "keyword":

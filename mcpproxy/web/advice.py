@@ -10,6 +10,8 @@ _SCREEN_FOR_COMMAND = {
     r"(Run|Store it with): mcpproxy secret set \S+": "Enter it under Secrets.",
     r"Later, run: mcpproxy secret delete (\S+)": r"Delete \1 under Secrets later.",
     r"or run: mcpproxy remove-server \S+": "or remove that one first.",
+    r"or give its absolute path as `command` in the config": "or give its whole path",
+    r"Its app is not in the profile \S+": r"\g<0> To add it, edit the server.",
     r"Turn it on with: mcpproxy enable \S+": "Enable it on the Now screen.",
     r"For one copy, run: mcpproxy share \S+": "For one copy, press Share.",
     r"then run: mcpproxy index": "then restart it.",

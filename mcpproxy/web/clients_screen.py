@@ -16,7 +16,7 @@ from mcpproxy.core.types import digest
 from mcpproxy.web.visit import Done, Routes, ScreenVisit, Shown
 
 # The offers of `setup` that the form has a box for. Any other gets its default, which starts no login.
-_BOXES = ("confirm_destructive", "log_inputs")
+_BOXES = ("direct", "confirm_destructive", "log_inputs")
 
 
 def show(visit: ScreenVisit) -> Shown:

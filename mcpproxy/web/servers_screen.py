@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcpproxy.admin import changes, new_server, secret_uses, server_edit, servers
+from mcpproxy.admin import changes, new_server, profiles, secret_uses, server_edit, servers
 from mcpproxy.core.errors import ConfigError, ProxyError
 from mcpproxy.core.types import Json
+from mcpproxy.policy.rules import Rules
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.load import server_from
 from mcpproxy.stores.config.model import ServerConfig
@@ -41,9 +42,11 @@ def show_add(visit: ScreenVisit) -> Shown:
 
 
 def show_edit(visit: ScreenVisit) -> Shown:
-    server = visit.board.stored.config().server(visit["name"])
+    config = visit.board.stored.config()
+    server = config.server(visit["name"])
+    offered = {name: server.name in Rules(config, name).servers for name in config.profiles}
     texts, revision = server_edit.as_texts(server), server_edit.revision(server)
-    return Shown("server_edit.html", server=server, texts=texts, revision=revision)
+    return Shown("server_edit.html", server=server, texts=texts, revision=revision, offered=offered)
 
 
 def show_secrets(visit: ScreenVisit) -> Shown:
@@ -52,7 +55,7 @@ def show_secrets(visit: ScreenVisit) -> Shown:
 
 
 def add(visit: ScreenVisit) -> Done:
-    board, profiles, key = visit.board, visit.lines("profile"), visit["secret_key"].strip()
+    board, chosen, key = visit.board, visit.lines("profile"), visit["secret_key"].strip()
     if visit["secret_value"] and not key:
         raise ConfigError("Give the secret a name: that of the variable or header which the server reads.")
     values = {key: visit["secret_value"].strip()} if key else {}
@@ -61,14 +64,14 @@ def add(visit: ScreenVisit) -> Done:
     if values and len(tables) > 1:
         raise ConfigError("A secret can be given for a single server only. Pick one of the snippet's by its name.")
     for name, table in tables.items():
-        servers.check_new(board.stored.config(), name, profiles)
+        servers.check_new(board.stored.config(), name, chosen)
         server_from(name, table)
     for name, table in tables.items():
         given = new_server.refer_to_secrets(name, table, values)
         if (words := new_server.placeholders(table)) and not visit["unchecked"]:
             raise _held_back(f"{' '.join(messages)} {', '.join(words)} looks like a placeholder for your own value.")
         try:
-            messages.append(describe(servers.add(board.paths, name, table, given, profiles, not visit["unchecked"])))
+            messages.append(describe(servers.add(board.paths, name, table, given, chosen, not visit["unchecked"])))
         except ProxyError as error:
             raise ProxyError(" ".join([*messages, error.message]), **error.extra) from error
     return Done(" ".join(messages), go=board.renderer.link("servers"))
@@ -100,6 +103,12 @@ def enable(visit: ScreenVisit) -> Done:
 def hold(visit: ScreenVisit) -> Done:
     changes.set_hold(visit.board.paths, visit["name"], bool(visit["on"]))
     return Done(go=visit.board.renderer.link("servers/edit", name=visit["name"]))
+
+
+def offer(visit: ScreenVisit) -> Done:
+    name, profile = visit["name"], visit["profile"]
+    (profiles.add_apps if visit["on"] else profiles.remove_apps)(visit.board.paths, profile, [name])
+    return Done(f"The profile {profile} {'now has' if visit['on'] else 'no longer has'} {name}.")
 
 
 def set_secret(visit: ScreenVisit) -> Done:
@@ -151,6 +160,7 @@ ROUTES = Routes(
         "servers/remove": remove,
         "servers/enable": enable,
         "servers/hold": hold,
+        "servers/offer": offer,
         "secrets/set": set_secret,
         "secrets/delete": delete_secret,
     },

@@ -71,11 +71,11 @@ def threads(
     for key, event in zip(keys, matching, strict=True):
         if key in found:
             found[key].append(event)
-    headless = {key for key in wanted if isinstance(key, str) and found[key][0]["kind"] != "search"}
+    headless: set[str | int] = {key for key in wanted if isinstance(key, str) and found[key][0]["kind"] != "search"}
     for event in reversed(events):
         if not headless:
             break
-        if event["kind"] == "search" and (key := event.get("query_id")) in headless:
+        if event["kind"] == "search" and (key := event.get("query_id", "")) in headless:
             headless.remove(key)
             found[key] = [event, *(other for other in found[key] if other is not event)]
     return list(found.values())

@@ -120,6 +120,10 @@ def test_a_switch_a_change_and_an_approval_reach_a_running_proxy(home, ui, tab):
 
     ui.open("tools")
     ui.see("Off in work")
+    switch("mail__drop", "Ask")
+    ui.see("mail__drop asks first, except in work")
+    switch("mail__drop", "Allowed")
+    ui.see("4 allowed")
     switch("onerror", "Off")
     ui.see("3 allowed, 0 ask, 1 off")
     assert error(proxy.use(f"mail__{HOSTILE}")) == "unknown_tool"
@@ -255,6 +259,13 @@ def test_servers_are_added_edited_and_removed_and_no_other_edit_is_lost(home, ri
     ui.see("Saved notes")
     saved = load_config(home.paths.config).servers["notes"]
     assert (saved.description, saved.deny) == ("Mine", ("echo",))
+    run("profile", "create", "desk")
+    ui.press("Edit notes", role="link")
+    ui.press("Take it out of desk")
+    ui.see("does not have it")
+    assert load_config(home.paths.config).profiles["desk"].servers == ("two",)
+    ui.press("Add it to desk")
+    ui.see("The profile desk now has notes")
 
     ui.open("secrets")
     ui.fill("Value of notes/KEY", "another value")
