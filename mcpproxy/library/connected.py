@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, overload
 
+from mcpproxy.core.errors import InvalidRequest
 from mcpproxy.core.paths import Paths
 from mcpproxy.gateway.apps import list_app_tools, list_apps
 from mcpproxy.gateway.replies import AppsReply, AppToolsReply, SelectReply
@@ -19,13 +21,14 @@ class Gateway:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._ended = False
 
     async def select_tools(
         self, tasks: Sequence[str] | str, *, limit: int | None = None, app: str | None = None
     ) -> SelectReply:
         """Find the tools for each task. Raises ProxyError for a request that is not valid."""
         arguments = {"tasks": [tasks] if isinstance(tasks, str) else list(tasks), "limit": limit, "app": app}
-        return await self._refreshed().selector.select(arguments)
+        return await (await self._listed(app)).selector.select(arguments)
 
     async def use_tool(
         self,
@@ -58,10 +61,19 @@ class Gateway:
 
     async def list_apps(self, app: str | None = None, *, cursor: str | None = None) -> AppsReply | AppToolsReply:
         """The apps and their state, or with `app` one page of its tools."""
-        context = self._refreshed().context
+        context = (await self._listed(app)).context
         return await (list_app_tools(context, app, cursor) if app else list_apps(context))
 
+    async def _listed(self, app: str | None) -> Connection:
+        """A model is told to search again when a server is slow to start. A program would take that for no match."""
+        connection = self._refreshed()
+        connection.settings.require()
+        await connection.context.await_catalogs(connection.context.app(app) if app else None, math.inf)
+        return connection
+
     def _refreshed(self) -> Connection:
+        if self._ended:
+            raise InvalidRequest("This gateway is closed. Use it inside its `async with mcpproxy.connect()` block.")
         self._connection.settings.refresh()
         return self._connection
 
@@ -79,4 +91,8 @@ async def connect(profile: str | None = None) -> AsyncIterator[Gateway]:
         connection.settings.refresh()
         connection.settings.require()
         connection.watch()
-        yield Gateway(connection)
+        gateway = Gateway(connection)
+        try:
+            yield gateway
+        finally:
+            gateway._ended = True

@@ -9,7 +9,8 @@ import anyio
 import pytest
 
 import mcpproxy
-from tests.support.client import body
+from mcpproxy.gateway.context import CATALOG_WAIT_SECONDS
+from tests.support.client import DEADLINE, body
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
 EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
@@ -91,3 +92,16 @@ def test_connect_obeys_the_profile_and_follows_the_config(in_home):
 
     anyio.run(main)
     assert [call["name"] for call in mock.calls] == ["echo"]
+
+
+def test_a_first_search_waits_for_a_slow_server_and_a_closed_gateway_says_so(in_home):
+    in_home.mock("app", ["echo"], delay=CATALOG_WAIT_SECONDS + 0.5)
+
+    async def main():
+        async with mcpproxy.connect() as gateway:
+            found = await gateway.select_tools("echo")
+        assert [tool["name"] for tool in found["results"][0]["tools"]] == ["app__echo"]
+        with anyio.fail_after(DEADLINE), pytest.raises(mcpproxy.ProxyError, match="closed"):
+            await gateway.use_tool("app__echo")
+
+    anyio.run(main)
