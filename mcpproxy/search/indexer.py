@@ -6,6 +6,7 @@ under a file lock and read the cache before each batch, so no tool is embedded t
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import sys
@@ -34,6 +35,22 @@ POLL_SECONDS = 0.5
 TURN_SECONDS = 1.5
 STALLED_SECONDS = 15
 BACKGROUND_NICENESS = 10
+CLOSE_SECONDS = 2.0
+# On a busy machine, a thread of low priority can take this long over one model call.
+EXIT_SECONDS = 60.0
+
+_running: dict[threading.Thread, threading.Event] = {}
+"""Each background thread, with the event that tells it to stop."""
+
+
+@atexit.register
+def _wait_for_threads() -> None:
+    """A thread that is inside onnxruntime when the interpreter ends aborts the process."""
+    running = dict(_running)
+    for closed in running.values():
+        closed.set()
+    for thread in running:
+        thread.join(EXIT_SECONDS)
 
 
 class Indexer:
@@ -71,6 +88,7 @@ class Indexer:
             if self._worker is None and self.index.missing(1) and not self._closed.is_set():
                 self._worker = threading.Thread(target=self._work, name="mcpproxy-indexer", daemon=True)
                 self._worker.start()
+                _running[self._worker] = self._closed
 
     def finish(
         self, pool: Executor, seconds: float = float("inf"), progress: Callable[[int, int], None] | None = None
@@ -92,7 +110,7 @@ class Indexer:
     def close(self) -> None:
         self._closed.set()
         if worker := self._worker:
-            worker.join(timeout=2)
+            worker.join(CLOSE_SECONDS)
 
     def _work(self) -> None:
         _lower_priority()
@@ -103,6 +121,7 @@ class Indexer:
         except Exception:
             log.exception("Embedding stopped; the next search starts it again")
         with self._lock:
+            _running.pop(threading.current_thread(), None)
             if self._worker is threading.current_thread():
                 self._worker = None
 
@@ -140,7 +159,7 @@ class Indexer:
         if self._store.read(keys, index.depth):
             index.fill(self._store.read(index.missing(), index.depth))
             return
-        if not keys:
+        if not keys or self._closed.is_set():
             return
         interpreter = Interpreter(self._models, bulk=len(index.missing(BULK)) == BULK)
         if self.match(interpreter) is not index:

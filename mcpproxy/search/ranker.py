@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -39,8 +38,6 @@ class Ranker:
         self._vocabulary = Vocabulary()
         self._fields: dict[Tool, Fields] = {}
         self._views: dict[frozenset[str] | None, SearchScope] = {}
-        # A thread that is inside onnxruntime when the interpreter ends aborts the process.
-        atexit.register(self._indexer.close)
 
     def set_tools(self, tools: Sequence[Tool], about: About | None = None) -> None:
         """Take the whole catalog, and start embedding in the background whatever is not cached.
@@ -107,7 +104,6 @@ class Ranker:
 
     def close(self) -> None:
         self._indexer.close()
-        atexit.unregister(self._indexer.close)
         self._pool.shutdown(wait=False)
         if self._owns_models:
             self._models.release()

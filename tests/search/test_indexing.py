@@ -107,6 +107,25 @@ def test_a_process_ends_cleanly_while_it_is_embedding(request, tmp_path, models_
     assert (process.returncode, errors) == (0, b"")
 
 
+SLOW_THREAD = """
+import sys, time
+from pathlib import Path
+from mcpproxy.search import indexer
+from mcpproxy.search.ranker import Ranker
+from tests.support.ranking import numbered, paths
+indexer.CLOSE_SECONDS = 0
+indexer.Indexer._drain = lambda self: (self._closed.wait(), time.sleep(0.5), print("left the model", flush=True))
+ranker = Ranker(paths(Path(sys.argv[1]), Path(sys.argv[1])))
+ranker.set_tools(numbered(1))
+ranker.close()
+"""
+
+
+def test_a_process_outlasts_a_thread_that_was_too_slow_for_close(request, tmp_path):
+    argv = [sys.executable, "-c", SLOW_THREAD, tmp_path]
+    assert subprocess.check_output(argv, cwd=request.config.rootpath, text=True) == "left the model\n"
+
+
 def test_a_suspended_holder_of_the_lock_does_not_stop_a_search(make_ranker, tmp_path):
     with filelock.FileLock(VectorStore(tmp_path / "cache").path.with_suffix(".lock")):
         ranker = make_ranker(numbered(3))
