@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import anyio
 import anyio.to_thread
 
@@ -14,6 +17,7 @@ from mcpproxy.upstream.services import Services
 # A catalog is in doubt once it is this old, and the time in its file is renewed at most this often.
 OLD_SECONDS = 24 * 3600.0
 CONFIRM_SECONDS = 60.0
+LONGEST_MISS_PAUSE_SECONDS = 300.0
 
 
 class LiveCatalog:
@@ -21,7 +25,8 @@ class LiveCatalog:
 
     def __init__(self, server: ServerConfig, services: Services) -> None:
         self._server, self._store, self._events = server, services.catalogs, services.events
-        self._client = services.connector.client
+        self._client, self._supervisor = services.connector.client, services.supervisor
+        self._misses, self._next_doubt_at = 0, -math.inf
         self._catalog: Catalog | None = None
         self._loaded = self._unsaved = False
         self._caching = True
@@ -50,19 +55,26 @@ class LiveCatalog:
         age = self._store.age(self._server, self._client.capabilities) or 0
         return catalog is not None and (catalog.is_empty() or catalog.partial or age > OLD_SECONDS)
 
-    def is_outdated(self) -> bool:
-        """Whether another process has cached a catalog since this one was read."""
-        return self._loaded and self._stamp != self._file_stamp()
+    def take_doubt(self, can_be_listed: Callable[[], bool]) -> bool:
+        """Whether to list the server again for a tool that was not found. The pause doubles while the doubt lasts."""
+        if not self.is_in_doubt():
+            self._misses = 0
+            return False
+        if anyio.current_time() < self._next_doubt_at or not can_be_listed():
+            return False
+        self._misses = min(self._misses + 1, 10)
+        self._next_doubt_at = anyio.current_time() + min(2.0**self._misses, LONGEST_MISS_PAUSE_SECONDS)
+        return True
 
-    def is_large(self) -> bool:
-        return (self._file_stamp() or (0, 0))[1] > LARGE_CHARACTERS
-
-    def reload_now(self) -> None:
+    def follow_cache(self) -> bool:
+        """Whether it took up what another process has cached. A large one is read in the background, and reported."""
+        if not self._loaded or self._stamp == self._file_stamp():
+            return False
+        if self._is_large():
+            self._supervisor.start(self._reload)
+            return False
         self._take(*self._read())
-
-    async def reload(self) -> None:
-        await self._load(self._catalog)
-        self._events.offer_changed()
+        return True
 
     def stop_caching(self) -> None:
         """For a server whose settings were replaced: its tools are no longer the ones to cache under its name."""
@@ -93,8 +105,15 @@ class LiveCatalog:
             self._unsaved = not final
         self._stamp = self._file_stamp()
 
+    def _is_large(self) -> bool:
+        return (self._file_stamp() or (0, 0))[1] > LARGE_CHARACTERS
+
+    async def _reload(self) -> None:
+        await self._load(self._catalog)
+        self._events.offer_changed()
+
     async def _load(self, before: Catalog | None) -> None:
-        found = await offload(self._read) if self.is_large() else self._read()
+        found = await offload(self._read) if self._is_large() else self._read()
         # What a server has listed meanwhile is the better one.
         if self._catalog is before:
             self._take(*found)

@@ -74,8 +74,8 @@ class Pool:
             patient = others is None and not upstream.was_never_listed()
             if listed := self._list_soon(upstream):
                 await listed.wait()
-            if patient:
-                await upstream.wait_for_late_tools()
+            if patient and (lister := upstream.lister):
+                await lister.wait_for_late_tools()
             if on_done:
                 on_done(upstream.config.name)
 
@@ -95,11 +95,12 @@ class Pool:
             if not upstream.config.enabled:
                 continue
             await upstream.load_catalog()
-            upstream.relist_if_expired()
+            if lister := upstream.lister:
+                lister.relist_if_expired()
             if upstream.is_down():
                 self._waited_for.add(upstream)
-                if upstream.is_open():
-                    upstream.relist(announced=False)
+                if lister:
+                    lister.relist(announced=False)
                 else:
                     self._list_soon(upstream)
             elif upstream.catalog is None and upstream.status()[0] != "needs_authorization":
@@ -107,8 +108,8 @@ class Pool:
             if listed := self._listing.get(upstream):
                 if upstream not in self._waited_for:
                     waits[upstream] = listed.wait
-            elif upstream.has_announced_changes():
-                waits[upstream] = upstream.wait_until_relisted
+            elif lister and lister.has_announced_changes():
+                waits[upstream] = lister.wait_until_relisted
         if waits:
             with anyio.move_on_after(seconds):
                 async with anyio.create_task_group() as tasks:
@@ -134,9 +135,9 @@ class Pool:
                 for upstream in chosen:
                     if not upstream.wants_listing_after_miss():
                         continue
-                    if upstream.is_open():
-                        upstream.relist(announced=False)
-                        tasks.start_soon(upstream.wait_until_relisted)
+                    if lister := upstream.lister:
+                        lister.relist(announced=False)
+                        tasks.start_soon(lister.wait_until_relisted)
                     elif listed := self._list_soon(upstream):
                         self._waited_for.add(upstream)
                         tasks.start_soon(listed.wait)

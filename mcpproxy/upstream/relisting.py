@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import anyio
 
 # The pause after a listing doubles from the first to the second while a server keeps announcing changes.
@@ -13,12 +10,12 @@ LONGEST_PAUSE_SECONDS = 1.0
 
 
 class Relisting:
-    """Tells the session when a listing is due, and others when it is done. The first one is due at once."""
+    """Tells the lister when a listing is due, and others when it is done. The first one is due at once."""
 
     def __init__(self) -> None:
         self._due = anyio.Event()
         self._due.set()
-        self._done = anyio.Event()
+        self._done = self._under_way = anyio.Event()
         self._pause = FIRST_PAUSE_SECONDS
         self._worth_waiting = True
 
@@ -42,13 +39,12 @@ class Relisting:
         """Wait for the end of a listing that began after the latest request."""
         await self._done.wait()
 
-    @contextmanager
-    def listing(self) -> Iterator[None]:
-        self._due, done = anyio.Event(), self._done
-        try:
-            yield
-        finally:
-            done.set()
+    def begin(self) -> None:
+        """A listing begins. A request that comes during it needs another."""
+        self._due, self._under_way = anyio.Event(), self._done
+
+    def finish(self) -> None:
+        self._under_way.set()
 
     async def wait_until_due(self) -> None:
         await anyio.sleep(self._pause)
@@ -61,4 +57,5 @@ class Relisting:
 
     def end(self) -> None:
         """No listing will follow, so nobody should wait for one."""
+        self.finish()
         self._done.set()

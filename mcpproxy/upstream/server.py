@@ -10,7 +10,6 @@ from typing import Literal
 import anyio
 
 from mcpproxy.core.errors import AppUnavailable, CredentialsRejected, NeedsAuthorization, ProxyError
-from mcpproxy.core.names import listed_name
 from mcpproxy.core.supervisor import Timer
 from mcpproxy.core.types import Json
 from mcpproxy.protocol.client import Caller
@@ -19,18 +18,15 @@ from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.health import Health
+from mcpproxy.upstream.lister import Lister
 from mcpproxy.upstream.live_catalog import LiveCatalog
 from mcpproxy.upstream.relay import Relay, ServerCall
 from mcpproxy.upstream.screen import SecretScreen
 from mcpproxy.upstream.services import Services
-from mcpproxy.upstream.session import SHORTEST_TTL_SECONDS, Session
+from mcpproxy.upstream.session import Session
 
-# How long a server that was only listed stays up, so that a call which waited for that list finds it running.
-LISTED_SECONDS = 0.1
-# How long one stays up after its first call was refused, since a corrected call usually follows.
+# How long a server stays up after its first call was refused, since a corrected call usually follows.
 REFUSED_SECONDS = 30.0
-TOOL_WAIT_SECONDS = 5.0
-LONGEST_MISS_PAUSE_SECONDS = 300.0
 
 AppStatus = Literal["ready", "idle", "starting", "needs_authorization", "failed", "disabled"]
 LastCheck = Callable[[], Awaitable[None]]
@@ -47,7 +43,7 @@ class Upstream:
         self._relay = Relay(
             services.connector.client,
             services.masker,
-            on_list_changed=lambda: self.relist(announced=True),
+            on_list_changed=self._on_list_changed,
             on_resource_updated=lambda params: services.events.resource_updated(config.name, params),
         )
         self._session: Session | None = None
@@ -62,7 +58,6 @@ class Upstream:
         self._screen = SecretScreen(services.masker, self._known, lambda: self._config.mask_secrets)
         self._turns = anyio.CapacityLimiter(_call_limit(config))
         self._warm_until = -math.inf
-        self._misses, self._next_miss_listing = 0, -math.inf
 
     @property
     def config(self) -> ServerConfig:
@@ -75,6 +70,11 @@ class Upstream:
     @property
     def pid(self) -> int | None:
         return session.pid if (session := self._running()) else None
+
+    @property
+    def lister(self) -> Lister | None:
+        """What keeps the catalog true, while the server takes calls."""
+        return session.lister if (session := self._open()) else None
 
     def uptime(self) -> float | None:
         return session.uptime() if (session := self._running()) else None
@@ -247,74 +247,21 @@ class Upstream:
         """Start the server and wait until it has listed everything. Raises ProxyError."""
         await (await self._opened()).wait_until_settled()
 
-    def relist(self, *, announced: bool) -> None:
-        """List a running server again. Searches wait for that only if the server `announced` a change."""
-        if self._session:
-            self._session.relist(announced=announced)
-
-    def relist_if_expired(self) -> None:
-        if session := self._open():
-            session.relist_if_expired()
-
     def wants_listing_after_miss(self) -> bool:
         """Whether a tool that was not found may be one that its catalog lacks. It says so ever less often."""
-        if not self._catalog.is_in_doubt():
-            self._misses = 0
-            return False
-        if anyio.current_time() < self._next_miss_listing or self.status()[0] in ("needs_authorization", "disabled"):
-            return False
-        self._misses = min(self._misses + 1, 10)
-        self._next_miss_listing = anyio.current_time() + min(2.0**self._misses, LONGEST_MISS_PAUSE_SECONDS)
-        return True
+        return self._catalog.take_doubt(lambda: self.status()[0] not in ("needs_authorization", "disabled"))
 
     async def wait_for_tool(self, name: str) -> None:
-        """Give a running server the chance to list a tool that is called by this full name and is not listed yet."""
-        own, session = name.partition("__")[2], self._open()
-
-        def is_listed() -> bool:
-            tools = self.catalog.by_name if self.catalog else {}
-            return own in tools or any(listed_name(tool.full_name) == name for tool in tools.values())
-
-        if not session or is_listed():
-            return
-        with anyio.move_on_after(TOOL_WAIT_SECONDS):
-            while session.is_usable() and session.still_expects(own) and not is_listed():
-                await anyio.sleep(0.05)
-            if not is_listed():
-                # Not every server announces its changes.
-                if session.seconds_since_listing() > SHORTEST_TTL_SECONDS:
-                    session.relist(announced=False)
-                await session.relisting.wait_until_done()
-
-    async def wait_for_late_tools(self) -> None:
-        """Return once a server that has just started has had the time to announce the rest of its tools."""
-        if session := self._open():
-            await anyio.sleep_until(session.late_until() - LISTED_SECONDS)
-            await session.relisting.wait_until_done()
-
-    def has_announced_changes(self) -> bool:
-        """Whether a listing is under way that a search should wait for."""
-        session = self._open()
-        return session is not None and session.relisting.is_worth_waiting_for()
+        if lister := self.lister:
+            await lister.wait_for_tool(name)
 
     async def wait_until_relisted(self) -> None:
-        """If the caller gives up on this wait, later searches don't wait for the same listing."""
-        if session := self._open():
-            try:
-                await session.relisting.wait_until_done()
-            except anyio.get_cancelled_exc_class():
-                session.relisting.give_up_waiting()
-                raise
+        if lister := self.lister:
+            await lister.wait_until_relisted()
 
     def reload_catalog(self) -> bool:
         """Take up a catalog that another process has cached. A running server's own list is the better one."""
-        if self.is_running() or not self._catalog.is_outdated():
-            return False
-        if self._catalog.is_large():
-            self._services.supervisor.start(self._catalog.reload)
-            return False
-        self._catalog.reload_now()
-        return True
+        return not self.is_running() and self._catalog.follow_cache()
 
     def reconfigure(self, config: ServerConfig) -> None:
         """Take new settings that need no restart."""
@@ -327,6 +274,10 @@ class Upstream:
         self._retired = True
         self._catalog.stop_caching()
         self._review()
+
+    def _on_list_changed(self) -> None:
+        if self._session:
+            self._session.lister.relist(announced=True)
 
     def _follow_secrets(self) -> None:
         """A secret that was stored anew needs a new start, which waits until no call is in flight."""
@@ -393,8 +344,7 @@ class Upstream:
             return -math.inf
         if session.holds_state():
             return math.inf if self._subscribed else max(self._last_used + idle, self._warm_until)
-        listed = max(session.settled_at() + LISTED_SECONDS, session.late_until())
-        return max(listed, self._last_used + min(idle, REFUSED_SECONDS), self._warm_until)
+        return max(session.lister.needed_until(), self._last_used + min(idle, REFUSED_SECONDS), self._warm_until)
 
 
 def _call_limit(config: ServerConfig) -> float:

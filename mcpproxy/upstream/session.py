@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
-import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -17,16 +15,14 @@ from mcpproxy.core.types import Json
 from mcpproxy.protocol.peer import Screen
 from mcpproxy.protocol.rpc import NotSent, WriteFailed
 from mcpproxy.protocol.server_link import ServerLink
-from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.connect import StartTimeout
 from mcpproxy.upstream.exit_report import ExitReport
 from mcpproxy.upstream.health import Health
-from mcpproxy.upstream.listing import list_content, list_tools
+from mcpproxy.upstream.lister import Lister
 from mcpproxy.upstream.live_catalog import LiveCatalog
 from mcpproxy.upstream.relay import Relay, ServerCall
-from mcpproxy.upstream.relisting import Relisting
 from mcpproxy.upstream.sending import CHECK_FIRST, converse, explain_failure, is_answer, try_request
 from mcpproxy.upstream.services import Services
 from mcpproxy.upstream.subscriptions import Subscriptions
@@ -35,12 +31,8 @@ from mcpproxy.upstream.subscriptions import Subscriptions
 PREDECESSOR_SECONDS = 5.0
 # A dying process gets this long to end by itself, so that its exit code and last words are known.
 LOST_SECONDS = 1.0
-# Some servers add tools a moment after their first list. Until this long after it, a list is not final.
-LATE_SECONDS = 3.0
 # After a call has timed out, a server that says nothing for this long is taken for dead.
 PROBE_SECONDS = 5.0
-# A list that expires at once still holds for this long, and a search waits for the next only if it comes this fast.
-SHORTEST_TTL_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +51,14 @@ class Session:
     ) -> None:
         self._config, self._services, self._relay = config, services, relay
         self._catalog, self._health, self._screen = catalog, health, screen
-        self.relisting = Relisting()
+        self.lister = Lister(
+            config,
+            services.connector.client,
+            catalog,
+            is_usable=self.is_usable,
+            on_listed=lambda: self._health.listed(),
+            on_failure=self._on_failed_listing,
+        )
         self._known = services.connector.credentials.known
         self.secrets = self._known.revisions(secret_names(config))
         """The revisions of the secrets that it was started with."""
@@ -69,12 +68,9 @@ class Session:
         self._subscriptions: Subscriptions | None = None
         self._error: ProxyError | None = None
         self._started, self._settled, self._ended = anyio.Event(), anyio.Event(), anyio.Event()
-        self._started_at, self._settled_at = anyio.current_time(), math.inf
+        self._started_at = anyio.current_time()
         self._requests = 0
         self._holds_state = self._lost = False
-        self._expected: Collection[str] = ()
-        self._first_listed_at = self._listed_at = math.inf
-        self._listing_seconds = 0.0
         self._probes: dict[bool, anyio.Event] = {}
 
     @property
@@ -95,30 +91,6 @@ class Session:
     def holds_state(self) -> bool:
         """Whether the client has made a request of it, after which a restart would lose something."""
         return self._holds_state
-
-    def settled_at(self) -> float:
-        """When all was listed, with the changes that the server announced as it started. Infinite until then."""
-        return self._settled_at
-
-    def late_until(self) -> float:
-        """Until when the server may still announce the rest of its first list."""
-        announces = self._link and self._link.offers("tools", "listChanged")
-        return self._first_listed_at + LATE_SECONDS if announces else -math.inf
-
-    def still_expects(self, tool: str) -> bool:
-        """Whether the server had this tool in an earlier life, or has none yet, and may be about to list it."""
-        catalog = self._catalog.get()
-        return self._is_incomplete() and (tool in self._expected or (catalog is not None and not catalog.tools))
-
-    def seconds_since_listing(self) -> float:
-        return anyio.current_time() - self._listed_at
-
-    def relist_if_expired(self) -> None:
-        """Honour `ttlMs`. A server that announces its changes is listed too, but nobody waits for that."""
-        ttl = catalog.ttl_ms if (catalog := self._catalog.get()) else None
-        if self._link and ttl is not None and self.seconds_since_listing() > max(ttl / 1000, SHORTEST_TTL_SECONDS):
-            matters = ttl > 0 or not self._link.offers("tools", "listChanged")
-            self.relisting.request(announced=matters and self._listing_seconds < SHORTEST_TTL_SECONDS)
 
     async def wait_until_started(self) -> None:
         """Return when calls may be sent or the start has failed."""
@@ -170,34 +142,25 @@ class Session:
             logger.exception("App %s failed", self._config.name)
             self._fail(AppUnavailable(f"{type(error).__name__}: {error}"))
         finally:
-            self.relisting.end()
+            self.lister.end()
             for event in (self._started, self._settled, self._ended):
                 event.set()
 
     async def _serve(self, subscribed: Iterable[str]) -> None:
         await self._catalog.load()
         cached = self._catalog.get()
-        self._expected = cached.by_name.keys() if cached else ()
         known_legacy = self._health.dislikes_probe or (cached is not None and cached.legacy_only)
         connecting = self._services.connector.connect(
             self._config, self._relay, self._report, self._on_closed, known_legacy=known_legacy, screen=self._screen
         )
         async with connecting as link, supervised() as supervisor:
-            self._subscriptions = Subscriptions(link, supervisor, lambda: self.relist(announced=False))
+            self._subscriptions = Subscriptions(link, supervisor, lambda: self.lister.relist(announced=False))
             self._subscriptions.follow_lists()
-            with self.relisting.listing():
-                await self._list_tools(link)
-                await self._restore(link, subscribed)
-                self._link = link
-                self._started.set()
-                await self._list_more(link, tools_too=False)
-            if self.relisting.is_due():
-                await self._list_again(link)
-            await self._await_late_tools(link)
-            self._settled_at = anyio.current_time()
-            self._settled.set()
-            while True:
-                await self._list_again(link)
+            await self.lister.list_first(link)
+            await self._restore(link, subscribed)
+            self._link = link
+            self._started.set()
+            await self.lister.follow(link, self._settled.set)
 
     async def _restore(self, link: ServerLink, subscribed: Iterable[str]) -> None:
         """Give a new life what the client had told the server before."""
@@ -207,56 +170,9 @@ class Session:
             await self._follow_resource(uri, wanted=True)
         await self._relay.let_roots_settle()
 
-    async def _list_tools(self, link: ServerLink) -> None:
-        declared = sorted(self._services.connector.client.capabilities)
-        old = dataclasses.replace(self._catalog.get() or Catalog(), declared=declared, legacy_only=link.legacy_only)
-        began = anyio.current_time()
-        catalog = await list_tools(link, self._config, old)
-        self._listed_at = anyio.current_time()
-        self._first_listed_at = min(self._first_listed_at, self._listed_at)
-        self._listing_seconds = self._listed_at - began
-        await self._keep(catalog)
-
-    async def _keep(self, catalog: Catalog) -> None:
-        await self._catalog.replace(catalog, final=not (self._expected and self._is_incomplete(catalog)))
-
-    def _is_incomplete(self, catalog: Catalog | None = None) -> bool:
-        """Whether a young server lists nothing, or not yet all that it had before."""
-        catalog = catalog or self._catalog.get()
-        if catalog is None or anyio.current_time() >= self._first_listed_at + LATE_SECONDS:
-            return False
-        has_content = catalog.resources or catalog.templates or catalog.prompts
-        return not (catalog.tools or has_content) or any(name not in catalog.by_name for name in self._expected)
-
-    async def _await_late_tools(self, link: ServerLink) -> None:
-        """The last listing comes when the time is up, and is final whatever it has."""
-        while self._is_incomplete():
-            with anyio.CancelScope(deadline=self._first_listed_at + LATE_SECONDS + 0.01):
-                await self.relisting.wait_until_due()
-            with self.relisting.listing():
-                await self._list_more(link, tools_too=True)
-
-    async def _list_again(self, link: ServerLink) -> None:
-        await self.relisting.wait_until_due()
-        with self.relisting.listing():
-            await self._list_more(link, tools_too=True)
-
-    async def _list_more(self, link: ServerLink, *, tools_too: bool) -> None:
-        """A listing while calls may be in flight, which its failure must not end."""
-        try:
-            if tools_too:
-                await self._list_tools(link)
-            if self.is_usable():
-                self._health.listed()
-            await self._keep(await list_content(link, self._catalog.get() or Catalog()))
-        except Exception as error:
-            logger.debug("Listing %s failed", self._config.name, exc_info=True)
-            if isinstance(self._services.connector.translate(self._config, error), NotSent):
-                self._lose()
-
-    def relist(self, *, announced: bool) -> None:
-        if self.is_usable():
-            self.relisting.request(announced=announced)
+    def _on_failed_listing(self, error: Exception) -> None:
+        if isinstance(self._services.connector.translate(self._config, error), NotSent):
+            self._lose()
 
     async def subscribe(self, uri: str, *, wanted: bool) -> None:
         self._holds_state |= wanted
