@@ -44,7 +44,10 @@ class NetworkSettings:
         named = self._get(f"{url.scheme}_proxy") or self._get("all_proxy")
         # Node's clients also send https through HTTP_PROXY when that alone is set.
         proxy = named or self._get("http_proxy") or _system_proxy(url.scheme, host)
-        return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+        if not proxy:
+            return None
+        # GNOME and Windows write socks:// with no version.
+        return re.sub("^socks://", "socks5://", proxy) if "://" in proxy else f"http://{proxy}"
 
     def trust(self) -> ssl.SSLContext:
         """It blocks the first time, while it reads the certificates."""

@@ -24,6 +24,7 @@ PROXY = "http://proxy.invalid:3128"
     [
         ("https://api.invalid/", {"HTTPS_PROXY": PROXY}, PROXY),
         ("https://api.invalid/", {"http_proxy": "proxy.invalid:3128"}, PROXY),
+        ("https://api.invalid/", {"ALL_PROXY": "socks://proxy.invalid:1080/"}, "socks5://proxy.invalid:1080/"),
         ("http://api.invalid/", {"HTTPS_PROXY": PROXY}, None),
         *(
             (f"http://{host}/", {"ALL_PROXY": PROXY}, None)
