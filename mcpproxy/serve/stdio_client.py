@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections import deque
 from typing import Protocol
 
+from mcpproxy.core.offload import is_large, offload
 from mcpproxy.core.types import Json
 from mcpproxy.protocol import wire
 from mcpproxy.protocol.client import CAPABILITY_OF, Caller, Client, ClientRefused
@@ -13,6 +16,8 @@ from mcpproxy.protocol.rpc import RpcError
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 # Past this backlog, progress and logs are dropped: a flooding server must not fill our memory.
 MAX_BACKLOG_BYTES = 16 * 2**20
+# The same holds for the messages that wait behind a large notification while it is encoded.
+MAX_HELD = 1000
 # Extensions whose own methods and results the proxy does not relay, so that no server may count on them.
 _NOT_RELAYED = {wire.ENVELOPE + "tasks"}
 LISTENED = {
@@ -40,7 +45,8 @@ class StdioClient(Client):
     def __init__(self, stdio: Wire) -> None:
         super().__init__()
         self._stdio = stdio
-        channel = wire.LineChannel(stdio.read, stdio.write)
+        self._held: deque[bytes | asyncio.Future[bytes]] = deque()
+        channel = wire.LineChannel(stdio.read, self._write)
         self.peer = Peer((channel, channel), in_order=frozenset({"initialize"}))
         self.listens: dict[str | int, Json] = {}
         """What each open subscriptions/listen of a modern client asked for."""
@@ -75,10 +81,32 @@ class StdioClient(Client):
                 self.post(method, {**params, "_meta": {**wire.meta_of(params), wire.SUBSCRIPTION_ID: subscription}})
 
     def post(self, method: str, params: Json) -> None:
-        if self._stdio.backlog < MAX_BACKLOG_BYTES or method in LISTENED:
-            self._stdio.post(
-                wire.encode({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})})
-            )
+        if method not in LISTENED and (self._stdio.backlog >= MAX_BACKLOG_BYTES or len(self._held) >= MAX_HELD):
+            return
+        message = {"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})}
+        if is_large(params):
+            encoding = offload(wire.encode, message)
+            encoding.add_done_callback(lambda _: self._release())
+            self._held.append(encoding)
+        else:
+            self._held.append(wire.encode(message))
+            self._release()
+
+    async def _write(self, line: bytes) -> None:
+        """No result overtakes its own progress or logs, except an empty one such as a ping's."""
+        if self._held and not line.endswith(b'"result":{}}\n'):
+            self._held.append(line)
+        else:
+            await self._stdio.write(line)
+
+    def _release(self) -> None:
+        """Send what is held, up to the first message that is still being encoded."""
+        while self._held and (isinstance(first := self._held[0], bytes) or first.done()):
+            self._held.popleft()
+            if isinstance(first, bytes):
+                self._stdio.post(first)
+            elif not first.cancelled() and not first.exception():
+                self._stdio.post(first.result())
 
 
 class StdioCaller(Caller):
