@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mcpproxy.core.types import compact
+from mcpproxy import __version__
+from mcpproxy.core.types import compact, digest
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.definitions import gateway_tools, listing_size
 from mcpproxy.gateway.gist_text import Gist, app_list, gist
 from mcpproxy.gateway.select_guidance import said_of
 from mcpproxy.policy.rules import Rules
-from mcpproxy.stores.catalogs import Catalog
+from mcpproxy.stores.catalogs import Catalog, CatalogStore
+from mcpproxy.stores.gist_cache import GistCache, catalog_mark
 
 HANDSHAKE = "The user's apps are behind this server. Find their tools with select_tools; run them with use_tool."
 # The three tools and the handshake together, for up to five apps, and what each further app adds.
@@ -28,6 +30,7 @@ class AppGists:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._cache = GistCache(context.paths)
         self._rules: object = None
         self._gists: dict[str, Gist] = {}
         self._unlisted: set[str] = set()
@@ -56,13 +59,37 @@ class AppGists:
         rules, servers = self._context.settings.rules, self._context.pool.servers
         if rules is not self._rules:
             names = [name for name, upstream in servers.items() if upstream.config.enabled]
-            self._rules, self._gists, self._lists = rules, {name: self._gist(name) for name in names}, {}
-            self._unlisted = {name for name in names if servers[name].catalog is None}
+            # Later on, the catalogs in memory may differ from those on disk, by which the cache goes.
+            keys = self._cache_keys(names) if self._rules is None else {}
+            cached = self._cache.read() if keys else {}
+            known = {name: Gist(*cached[key]) for name, key in keys.items() if key in cached}
+            self._gists = {name: known.get(name) or self._gist(name) for name in names}
+            self._rules, self._lists = rules, {}
+            fresh = [] if self._context.settings.hooks.has_access else [name for name in names if name not in known]
+            self._unlisted = {name for name in fresh if servers[name].catalog is None}
+            if keys.keys() - known.keys() - self._unlisted:
+                listed = {key: self._gists[name] for name, key in keys.items() if name not in self._unlisted}
+                self._cache.add({key: (found.words, found.weight) for key, found in listed.items()})
             self._rooms = _rooms(rules, len(names))
         for name in [name for name in self._unlisted if name in servers and servers[name].catalog]:
             self._unlisted.remove(name)
             if (found := self._gist(name)).weight > 1:
                 self._gists[name], self._lists = found, {}
+
+    def _cache_keys(self, names: list[str]) -> dict[str, str]:
+        """For each app whose gist follows from its cached catalog and the config alone, a digest of the two."""
+        context, settings = self._context, self._context.settings
+        if settings.hooks.has_access:
+            return {}
+        catalogs = CatalogStore(context.paths, context.workspace)
+        common = digest([__version__, repr(settings.config.gateway), repr(settings.rules.lineage)])
+        keys = {}
+        for name in names:
+            server = context.pool.servers[name].config
+            mark = catalog_mark(catalogs.path_for(server, context.client.capabilities))
+            if mark and not server.hold_changed_tools:
+                keys[name] = digest([common, repr(server), mark])[:32]
+        return keys
 
     def _gist(self, name: str) -> Gist:
         context, upstream = self._context, self._context.pool.servers[name]

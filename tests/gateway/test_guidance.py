@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mcpproxy.core.types import compact
 from mcpproxy.gateway.gist_text import Gist, app_list, gist
+from mcpproxy.stores.catalogs import CatalogStore
 from tests.support.described import DescribedServer, proxy, select
 
 LONG = "Amounts are in cents.\nUse void_entry to undo one.\n" + "Dates are local. " * 60
@@ -66,6 +67,32 @@ def test_five_wordy_apps_each_have_a_gist_within_the_budget(home):
         for words in ("whenever a library or framework comes up", "Amounts are in cents", "天气", "invoice", "Lights"):
             assert words in text
         assert "payroll" not in text
+
+
+@pytest.mark.parametrize("table", ["gateway", "server"])
+def test_a_handshake_reads_no_catalog_until_one_changes_or_the_rules_do(home, monkeypatch, table):
+    server, reads, load = DescribedServer("pay_invoice", "wipe_payroll"), [], CatalogStore.load
+    monkeypatch.setattr(CatalogStore, "load", lambda *given: reads.append(given) or load(*given))
+
+    async def start():
+        async with proxy(home, {"acme": server}) as client:
+            await client.link.request("tools/list", {})
+            return client.link.hello["instructions"]
+
+    first, _ = told(home, {"acme": server})
+    reads.clear()
+    assert "payroll" in first and (anyio.run(start), reads) == (first, [])
+
+    (home.config["gateway"] if table == "gateway" else home.config["servers"]["acme"])["deny"] = ["*wipe_*"]
+    assert "payroll" not in anyio.run(start)
+
+    server.said["instructions"] = "Amounts are always in cents."
+    for path in (home.paths.cache / "catalogs").glob("acme.*"):
+        path.unlink()
+    assert "cents" in told(home, {"acme": server})[0]
+
+    (home.paths.cache / "gists.json").write_text('{"version": 1, "gists": {"a": 1}}')
+    assert "cents" in anyio.run(start)
 
 
 def test_of_a_hundred_apps_the_last_is_told_like_the_first(home):
