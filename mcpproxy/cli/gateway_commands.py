@@ -190,6 +190,8 @@ def index(as_json: bool) -> None:
             else:
                 echo(" ".join([f"{server['name']}: {server['tool_count']} tools", *server["problems"]]))
         echo("Every tool is embedded." if models.ready else f"Nothing was embedded. {models.detail}")
+        if models.ready and not models.complete:
+            echo(models.detail, err=True, color="yellow")
     if any("error" in server for server in servers):
         sys.exit(1)
 
