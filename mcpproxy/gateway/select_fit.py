@@ -70,9 +70,14 @@ def fit_results(
     closed: set[int] = set()
     for entry in sorted(entries, key=lambda entry: (-entry.worth, entry.task, entry.place)):
         trimmed = answers[entry.task].trimmed
-        if twin := shown.get(entry.found.name):
-            if twin.task < entry.task:
-                size += _replace(entry, _reminder(entry))
+        twin = shown.get(entry.found.name)
+        if twin and twin.task < entry.task:
+            size += _replace(entry, _reminder(entry))
+            continue
+        if twin:
+            if entry.task not in closed and _takes_schema(entry, rows[entry.task], budget):
+                size += _replace(entry, _whole(entry)) + _replace(twin, _reminder(twin))
+                shown[entry.found.name] = entry
             elif trimmed:
                 closed.add(entry.task)
             continue
@@ -110,6 +115,11 @@ def _entries(number: int, answer: TaskAnswer, tools: Mapping[str, Tool]) -> list
     return entries
 
 
+def _takes_schema(entry: _Entry, row: list[_Entry], budget: ReplyBudget) -> bool:
+    """Whether a schema moves here from a later task: it was asked for by name, or a likely tool's must follow it."""
+    return entry.found.named or any(after.worth >= budget.likely for after in row[entry.place + 1 :])
+
+
 def _outline(answer: TaskAnswer, row: list[_Entry]) -> TaskReply:
     task = answer.task if len(answer.task) <= _ECHO_CHARS else answer.task[: _ECHO_CHARS - 1] + "…"
     outline: TaskReply = {"task": task, "match": answer.match, "tools": [entry.listed for entry in row]}
@@ -145,7 +155,8 @@ def _whole(entry: _Entry) -> ListedTool:
 
 def _reminder(entry: _Entry) -> ListedTool:
     brief = entry.listed
-    listed = ListedTool(name=brief["name"], description=brief["description"], schema_omitted=True, shown_above=True)
+    summary = entry.tool.summary() if "input_schema" in brief else brief["description"]
+    listed = ListedTool(name=brief["name"], description=summary, schema_omitted=True, shown_above=True)
     if "needs" in brief:
         listed["needs"] = brief["needs"]
     return listed

@@ -62,7 +62,9 @@ class SearchEngine:
 
     def answer(self, result: TaskResult, limit: int | None = None) -> TaskAnswer:
         """What to list of a task's candidates. A limit lists just that many, in the ranker's order."""
-        only_names = result.only_names and not limit
+        # With `app`, the names may all be another app's.
+        by_name = result.only_names and any(hit.named for hit in result.hits)
+        only_names = by_name and not limit
         listed = (
             result.hits[:limit] if limit else [h for h in result.hits if h.named] if only_names else trim(result).hits
         )
@@ -82,7 +84,7 @@ class SearchEngine:
         ]
         more = [] if only_names else [hit.tool.full_name for hit in result.hits if hit not in listed][:MAX_MORE]
         best = result.best.full_name if result.best else None
-        return TaskAnswer(result.task, result.match, tools, more, best, not limit, result.only_names)
+        return TaskAnswer(result.task, result.match, tools, more, best, not limit, by_name)
 
     def embed_all(self, progress: Callable[[int, int], None] | None = None) -> None:
         self.ranker.embed_all(progress)

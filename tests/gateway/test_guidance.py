@@ -36,6 +36,16 @@ def test_instructions_come_with_a_first_hit_whole_once_and_less_hidden_tools(hom
     assert "instructions" not in miss and "mcpproxy index" in miss["results"][0]["note"]
 
 
+def test_a_name_from_another_app_is_searched_for_in_the_app_that_was_asked(home):
+    async def main():
+        async with proxy(
+            home, {"disk": DescribedServer("read_file"), "cloud": DescribedServer("read_file_by_id")}
+        ) as c:
+            return (await select(c, "disk__read_file", app="cloud"))["results"][0]
+
+    assert [tool["name"] for tool in anyio.run(main)["tools"]] == ["cloud__read_file_by_id"]
+
+
 def told(home, servers, **later):
     """The handshake and the tool list of a second window, which finds the catalogs cached, and `later` apps first."""
 

@@ -114,18 +114,34 @@ def test_no_schema_is_sent_after_one_that_was_left_out():
     assert whole(reply(tools, trimmed=True)[0]) == [True, False, False, False]
 
 
+def test_tools_asked_for_by_name_are_whole_though_a_later_task_has_one_first():
+    tools = {t.full_name: t for t in (sized(name, 10) for name in "abc")}
+    a, b, c = (FoundTool(name, {"final": 0}, named=True) for name in tools)
+    first, second = fit_results([TaskAnswer("", "good", row, trimmed=True) for row in ([a, b, c], [b])], tools)
+    assert whole(first) == [True, True, True]
+    assert second["tools"] == [{"name": "app__b", "description": "Does b", "schema_omitted": True, "shown_above": True}]
+
+
+def test_a_later_task_costs_no_likely_tool_its_schema():
+    a, b, c = (sized(name, 10) for name in "abc")
+    assert whole(reply([a, b, c], [b], trimmed=True, gap=0.2)[0]) == [True, True, True]
+    assert whole(reply([a, b, c], [b], trimmed=True, gap=3)[1]) == [True]
+
+
 def test_a_poor_match_gets_advice():
     assert "list_apps" in reply([], match="none")[0]["note"]
     assert "reword" in reply([], match="weak")[0]["note"]
 
 
 @given(
-    st.lists(st.lists(st.integers(0, 7), min_size=1, max_size=5, unique=True), min_size=1, max_size=4), st.booleans()
+    st.lists(st.lists(st.integers(0, 7), min_size=1, max_size=5, unique=True), min_size=1, max_size=4),
+    st.booleans(),
+    st.sampled_from([0.2, 3]),
 )
-def test_every_tool_has_a_schema_a_signature_or_a_schema_above(rows, trimmed):
+def test_every_tool_has_a_schema_a_signature_or_a_schema_above(rows, trimmed, gap):
     tools = [sized(f"t{n}", 3**n * 5) for n in range(8)]
     seen = set()
-    for result in reply(*[[tools[n] for n in row] for row in rows], trimmed=trimmed):
+    for result in reply(*[[tools[n] for n in row] for row in rows], trimmed=trimmed, gap=gap):
         assert "signature" not in result["tools"][0]
         for entry in result["tools"]:
             assert len(entry.keys() & {"input_schema", "signature", "shown_above"}) == 1
