@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import anyio.to_thread
 
@@ -25,6 +26,7 @@ from mcpproxy.stores.activity.events import Event
 from mcpproxy.stores.lessons import LessonStore
 
 MAX_APPS_NAMED = 8
+MAX_NAMES_CHARS = 200
 _STATES = {
     "starting": "is still starting",
     "failed": "is down",
@@ -56,9 +58,8 @@ class Selector:
         await context.await_catalogs(only)
         request = SearchRequest(tasks, limit, only.config.name if only else None, self._learns)
         searchable, answer = await self._search(request)
-        if any(map(self._missed, answer.results)) and await context.pool.list_again_after_miss(
-            [only] if only else None
-        ):
+        missed = any(self._missed(result, searchable) for result in answer.results)
+        if missed and await context.pool.list_again_after_miss([only] if only else None):
             searchable, answer = await self._search(request)
 
         instructions = self._guidance.instructions(searchable, answer.results)
@@ -66,6 +67,9 @@ class Selector:
         results = await anyio.to_thread.run_sync(fit_results, answer.results, searchable.by_name, reserved)
         missing = self._unsearched([only.config.name] if only else list(context.pool.servers))
         for result, entry in zip(answer.results, results, strict=True):
+            if unknown := self._unknown_names(result, searchable):
+                lacking = f"No tool named {', '.join(unknown)[:MAX_NAMES_CHARS]} was found."
+                entry["note"] = f"{lacking} {entry.get('note', '')}".strip()
             if notes := self._notes_on_apps(result, searchable, missing):
                 entry["note"] = " ".join([*notes.values(), entry.get("note", "")]).strip()
                 entry["unavailable"] = list(notes)
@@ -108,7 +112,7 @@ class Selector:
         searchable = self._guidance.searchable(await self._context.visibility.all())
         answer = await self._searcher.search(searchable, request)
         self._searcher.release_after(self._context.settings.config.gateway.release_models_seconds)
-        return searchable, answer
+        return searchable, replace(answer, results=[self._doubted(result, searchable) for result in answer.results])
 
     async def _direct_bytes(self, searchable: Searchable) -> int:
         """What this client would hold in its context if it were connected to the servers themselves."""
@@ -119,11 +123,21 @@ class Selector:
             self._direct = searchable, size
         return self._direct[1]
 
-    def _missed(self, result: TaskAnswer) -> bool:
-        """Nothing fits well, or the task is a full name that its app is not known to have."""
-        app, separator, _ = result.task.strip().partition("__")
-        by_name = bool(separator) and app in self._context.pool.servers and len(result.task.split()) == 1
-        return result.match != "good" or (by_name and not result.only_names)
+    def _missed(self, result: TaskAnswer, searchable: Searchable) -> bool:
+        return result.match != "good" or bool(self._unknown_names(result, searchable))
+
+    def _unknown_names(self, result: TaskAnswer, searchable: Searchable) -> list[str]:
+        """Of a task that is only full names, those that are hidden or that their apps are not known to have."""
+        names = re.findall(r"[^\s,`'\"]+", result.task)
+        if result.only_names or not all("__" in name for name in names):
+            return []
+        apps = self._context.pool.servers
+        return [name for name in names if name.partition("__")[0] in apps and name not in searchable.by_name]
+
+    def _doubted(self, result: TaskAnswer, searchable: Searchable) -> TaskAnswer:
+        """A tool that only resembles the one that was named is no good match."""
+        is_stand_in = result.match == "good" and not any(found.named for found in result.tools)
+        return replace(result, match="weak") if is_stand_in and self._unknown_names(result, searchable) else result
 
     def _observe(self, event: Event) -> None:
         if event["kind"] == "call" and event["outcome"] == "ok" and event["query_id"] and self._learns:

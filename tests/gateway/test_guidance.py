@@ -46,6 +46,21 @@ def test_a_name_from_another_app_is_searched_for_in_the_app_that_was_asked(home)
     assert [tool["name"] for tool in anyio.run(main)["tools"]] == ["cloud__read_file_by_id"]
 
 
+def test_a_full_name_that_is_hidden_or_unknown_is_said_to_be_missing(home):
+    async def search(*tools):
+        for path in (home.paths.cache / "catalogs").glob("git.*"):
+            path.unlink()
+        async with proxy(home, {"git": DescribedServer("create_branch_now", "show_log", *tools)}) as client:
+            return (await select(client, "git__create_branch", "git__show_log, git__nope", "git__show_log"))["results"]
+
+    alone, mixed, known = unknown = anyio.run(search)
+    assert (alone["match"], alone["tools"][0]["name"]) == ("weak", "git__create_branch_now")
+    assert alone["note"].startswith("No tool named git__create_branch was found.")
+    assert mixed["match"] == "good" and "No tool named git__nope was" in mixed["note"] and "note" not in known
+    home.config["servers"]["git"]["deny"] = ["create_branch"]
+    assert anyio.run(search, "create_branch") == unknown
+
+
 def told(home, servers, **later):
     """The handshake and the tool list of a second window, which finds the catalogs cached, and `later` apps first."""
 
