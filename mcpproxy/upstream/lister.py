@@ -14,6 +14,7 @@ from mcpproxy.protocol.client import Client
 from mcpproxy.protocol.server_link import ServerLink
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.declared import declared_by
 from mcpproxy.upstream.listing import list_content, list_tools
 from mcpproxy.upstream.live_catalog import LiveCatalog
 from mcpproxy.upstream.relisting import Relisting
@@ -165,7 +166,7 @@ class Lister:
         self._relisting.finish()
 
     async def _list_tools(self, link: ServerLink) -> None:
-        declared = sorted(self._client.capabilities)
+        declared = declared_by(self._client)
         old = dataclasses.replace(self._catalog.get() or Catalog(), declared=declared, legacy_only=link.legacy_only)
         began = anyio.current_time()
         catalog = await list_tools(link, self._config, old)

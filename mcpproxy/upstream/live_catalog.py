@@ -12,6 +12,7 @@ from mcpproxy.core.files import stamp
 from mcpproxy.core.offload import LARGE_CHARACTERS, offload
 from mcpproxy.stores.catalogs import Catalog
 from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.declared import declared_by
 from mcpproxy.upstream.services import Services
 
 # A catalog is in doubt once it is this old, and the time in its file is renewed at most this often.
@@ -52,7 +53,7 @@ class LiveCatalog:
     def is_in_doubt(self) -> bool:
         """Whether it is empty, broken off or old, so that a tool which it lacks may exist all the same."""
         catalog = self.get()
-        age = self._store.age(self._server, self._client.capabilities) or 0
+        age = self._store.age(self._server, declared_by(self._client)) or 0
         return catalog is not None and (catalog.is_empty() or catalog.partial or age > OLD_SECONDS)
 
     def take_doubt(self, can_be_listed: Callable[[], bool]) -> bool:
@@ -119,10 +120,10 @@ class LiveCatalog:
             self._take(*found)
 
     def _read(self) -> tuple[tuple[int, int, int] | None, Catalog | None]:
-        return self._file_stamp(), self._store.load(self._server, self._client.capabilities)
+        return self._file_stamp(), self._store.load(self._server, declared_by(self._client))
 
     def _take(self, file_stamp: tuple[int, int, int] | None, catalog: Catalog | None) -> None:
         self._loaded, self._stamp, self._catalog = True, file_stamp, catalog or self._catalog
 
     def _file_stamp(self) -> tuple[int, int, int] | None:
-        return stamp(self._store.path_for(self._server, self._client.capabilities))
+        return stamp(self._store.path_for(self._server, declared_by(self._client)))

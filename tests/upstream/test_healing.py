@@ -5,9 +5,11 @@ import signal
 import time
 
 from mcpproxy.core.types import Tool
+from mcpproxy.protocol.client import Client
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
 from mcpproxy.stores.config.load import load_config
 from mcpproxy.stores.config.model import ServerConfig
+from mcpproxy.upstream.declared import declared_by
 from tests.support.client import body, until
 from tests.support.http_mock import HttpMock
 from tests.support.rig import alive, failure, posix_only, says_state_is_new, start, works
@@ -69,6 +71,15 @@ def test_each_kind_of_client_keeps_the_tools_that_it_may_have(home):
     assert "new" in seen("sampling") and "new" in seen()
     listed([], "plain", "sample", "new", "newer")
     assert "newer" in seen("sampling")
+
+
+def test_a_client_without_url_elicitation_leaves_the_list_of_one_with_it(home):
+    store, server = CatalogStore(home.paths), ServerConfig("app", "run")
+    with_url, without = (declared_by(Client("", {"elicitation": modes})) for modes in ({"form": {}, "url": {}}, {}))
+    tools = [Tool("app", {"name": name}) for name in ("form", "link")]
+    store.save(server, Catalog(tools, declared=with_url))
+    store.save(server, Catalog(tools[:1], declared=without))
+    assert [len(store.load(server, declared).tools) for declared in (with_url, without)] == [2, 1]
 
 
 @posix_only
