@@ -20,6 +20,8 @@ from mcpproxy.stores.config.model import ServerConfig
 
 _EVERY_CAPABILITY = {
     **{name: {} for name in CAPABILITY_OF.values()},
+    "elicitation": {"form": {}, "url": {}},
+    "sampling": {"tools": {}},
     "extensions": {UI_EXTENSION: {"mimeTypes": ["text/html;profile=mcp-app"]}},
 }
 T = TypeVar("T")

@@ -27,6 +27,7 @@ from mcpproxy.gateway.results import with_text
 from mcpproxy.policy.arguments import InputChecker
 from mcpproxy.protocol.client import Caller
 from mcpproxy.stores.client_rules import CALL_ID, ClientRules, take_client_rules
+from mcpproxy.upstream.declared import declared_by
 from mcpproxy.upstream.relay import ServerCall
 from mcpproxy.upstream.server import Upstream
 
@@ -114,7 +115,7 @@ class CallPath:
                 with anyio.move_on_after(CATALOG_WAIT_SECONDS):
                     await upstream.wait_until_relisted()
                 return upstream, None
-            if (catalog := upstream.catalog) is None or not caller.client.capabilities.keys() <= set(catalog.declared):
+            if (catalog := upstream.catalog) is None or not set(declared_by(caller.client)) <= set(catalog.declared):
                 return upstream, None
         if named and await self._context.pool.list_again_after_miss(named):
             for upstream in named:
