@@ -137,7 +137,7 @@ def _read_export(text: str, source: object) -> Json:
     except ConfigError as error:
         raise ConfigError(f"{source}: {error.message}") from error
     version, home = data.pop("mcpproxy_export", EXPORT_VERSION), data.pop("home", None)
-    if version != EXPORT_VERSION:
+    if str(version) != str(EXPORT_VERSION):
         raise ConfigError(f"{source} is not in export format {EXPORT_VERSION}. Upgrade mcpproxy.")
     if not data.keys() - {"version"}:
         raise ConfigError(f"{source} holds no servers, rules or profiles.")

@@ -78,11 +78,15 @@ def ask_registry_server(
     paths: Paths, entry_id: str, name: str | None, pairs: Sequence[str], via: str | None, yes: bool
 ) -> tuple[str, Json, dict[str, str]]:
     """Show what an entry would run, and ask for its inputs. Returns the server's name, table and secrets."""
+    from mcpproxy.admin import servers
     from mcpproxy.admin.registry import adding
+    from mcpproxy.stores.config.load import load_config
 
     if not all("=" in pair for pair in pairs):
         raise click.UsageError("Write it as -e NAME=VALUE.")
     plan, values = adding.plan(paths, entry_id, via), dict(pair.split("=", 1) for pair in pairs)
+    # Before any question, so that nobody types a secret for nothing.
+    servers.check_new(load_config(paths.config), name or plan.name, ())
     _show(plan)
     if not yes:
         if not sys.stdin.isatty():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from mcpproxy.core.types import Json
 
@@ -17,23 +18,45 @@ COUNTING = (
 _NOT_FAILURES = ("ok", "needs_approval", "needs_authorization", "declined", "cancelled")
 
 
+@dataclass
+class _ToolSums:
+    calls: int = 0
+    failures: int = 0
+    times: list[float] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+
+
 def summarize(events: Sequence[Json]) -> Json:
     searches = [event for event in events if event["kind"] == "search"]
     calls = [event for event in events if event["kind"] == "call"]
     shown = {event.get("query_id"): event.get("tools", []) for event in searches}
-    followed = [call for call in calls if call.get("query_id") and call["query_id"] in shown]
-    by_tool: defaultdict[str, list[Json]] = defaultdict(list)
+    by_tool: defaultdict[str, _ToolSums] = defaultdict(_ToolSums)
+    failures: Counter[str] = Counter()
+    followed = found = 0
+    # One pass in the log's order, since there may be 50,000.
     for call in calls:
-        by_tool[call.get("tool", "")].append(call)
+        name, outcome, query_id = call.get("tool", ""), call.get("outcome"), call.get("query_id")
+        sums = by_tool[name]
+        sums.calls += 1
+        if outcome != "ok" and is_failure(call):
+            sums.failures += 1
+            failures[call["outcome"]] += 1
+        if outcome in ("ok", "tool_error") and "ms" in call:
+            sums.times.append(call["ms"])
+        if size := call.get("result_bytes"):
+            sums.sizes.append(size)
+        if query_id and query_id in shown:
+            followed += 1
+            found += name in shown[query_id]
     return {
         "since": events[0]["time"] if events else None,
         "searches": len(searches),
         "calls": len(calls),
-        "calls_after_search": len(followed),
-        "calls_of_a_found_tool": sum(call.get("tool") in shown[call["query_id"]] for call in followed),
+        "calls_after_search": followed,
+        "calls_of_a_found_tool": found,
         "tools": sorted((_tool(name, own) for name, own in by_tool.items()), key=lambda row: -row["calls"]),
         "costly": _costly(by_tool),
-        "failures": _failures(calls),
+        "failures": dict(failures.most_common()),
         "context": _context(searches),
     }
 
@@ -42,26 +65,18 @@ def is_failure(event: Json) -> bool:
     return bool(event["kind"] == "call" and event.get("outcome", "ok") not in _NOT_FAILURES)
 
 
-def _failures(calls: Sequence[Json]) -> dict[str, int]:
-    return dict(Counter(call["outcome"] for call in calls if is_failure(call)).most_common())
-
-
-def _costly(by_tool: Mapping[str, Sequence[Json]]) -> list[Json]:
+def _costly(by_tool: Mapping[str, _ToolSums]) -> list[Json]:
     """The tools whose results were largest in all, as their servers sent them."""
-    sizes = {
-        name: [call["result_bytes"] for call in calls if call.get("result_bytes")] for name, calls in by_tool.items()
-    }
-    rows = [(name, own) for name, own in sizes.items() if own]
+    rows = [(name, sums.sizes) for name, sums in by_tool.items() if sums.sizes]
     return [
         {"name": name, "results": len(own), "total_bytes": sum(own), "largest_bytes": max(own)}
         for name, own in sorted(rows, key=lambda row: -sum(row[1]))
     ]
 
 
-def _tool(name: str, calls: Sequence[Json]) -> Json:
-    times = [call["ms"] for call in calls if call.get("outcome") in ("ok", "tool_error") and "ms" in call]
-    median = round(statistics.median(times), 1) if times else None
-    return {"name": name, "calls": len(calls), "failures": sum(map(is_failure, calls)), "median_ms": median}
+def _tool(name: str, sums: _ToolSums) -> Json:
+    median = round(statistics.median(sums.times), 1) if sums.times else None
+    return {"name": name, "calls": sums.calls, "failures": sums.failures, "median_ms": median}
 
 
 def _context(searches: Sequence[Json]) -> Json:
