@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -43,14 +44,14 @@ class Gateway:
         With `pick`, a JMESPath expression, the first block holds only that part of the result, as JSON.
         """
         connection = self._refreshed()
-        arguments = {"name": name, "inputs": dict(inputs) if isinstance(inputs, Mapping) else inputs}
+        arguments = {"name": name, "inputs": _as_json(inputs)}
         caller = Caller(connection.context.client)
         return await connection.tools.use({**arguments, "query_id": query_id, "pick": pick}, caller, whole=True)
 
     async def run_plan(self, calls: Sequence[Mapping[str, Any]], *, query_id: str | None = None) -> dict[str, Any]:
         """Run several tools as use_tool's `calls`. The first block of the MCP result is JSON with each one's status."""
         connection = self._refreshed()
-        arguments = {"calls": [dict(call) for call in calls], "query_id": query_id}
+        arguments = {"calls": _as_json(list(calls)), "query_id": query_id}
         return await connection.tools.use(arguments, Caller(connection.context.client), whole=True)
 
     @overload
@@ -76,6 +77,20 @@ class Gateway:
             raise InvalidRequest("This gateway is closed. Use it inside its `async with mcpproxy.connect()` block.")
         self._connection.settings.refresh()
         return self._connection
+
+
+def _as_json(value: object) -> Any:
+    """A copy as a client would send it, so that rules, hooks and the server all see the same inputs."""
+
+    def plain(part: object) -> object:
+        if not isinstance(part, Mapping):
+            raise TypeError(f"a {type(part).__name__} is not JSON")
+        return dict(part)
+
+    try:
+        return json.loads(json.dumps(value, default=plain, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidRequest(f"The inputs cannot be sent: {error}. Nothing ran.") from error
 
 
 @asynccontextmanager

@@ -86,6 +86,8 @@ def test_connect_obeys_the_profile_and_follows_the_config(in_home):
         async with mcpproxy.connect(profile="safe") as gateway:
             assert body(await gateway.use_tool("app__drop"))["error"] == "unknown_tool"
             assert body(await gateway.use_tool("app__echo", {"n": 1}))["arguments"] == {"n": 1}
+            with pytest.raises(mcpproxy.ProxyError, match="a set is not JSON"):
+                await gateway.use_tool("app__echo", {"n": {1}})
             in_home.config["profiles"]["safe"]["deny"] = ["app__echo"]
             in_home.save()
             assert [tool["name"] for tool in (await gateway.list_apps("app"))["tools"]] == ["app__drop"]
