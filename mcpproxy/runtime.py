@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mcpproxy.core.masking import Masker
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.supervisor import Supervisor, supervised
 from mcpproxy.core.types import Json
 from mcpproxy.core.workspace import Workspace
-from mcpproxy.gateway.call import CallPath
 from mcpproxy.gateway.consent import Consent
 from mcpproxy.gateway.content import Content
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.select import Selector
 from mcpproxy.gateway.settings import Options, Settings
-from mcpproxy.gateway.use import ToolUse
 from mcpproxy.gateway.visibility import Visibility
 from mcpproxy.gateway.warming import warm_apps
 from mcpproxy.hub.hub_searcher import HubSearcher
@@ -39,8 +39,13 @@ from mcpproxy.upstream.reaper import Watchdog
 from mcpproxy.upstream.services import Services
 from mcpproxy.upstream.transport import TransportChoice
 
+if TYPE_CHECKING:
+    from mcpproxy.gateway.use import ToolUse
+
 # Two `stat` calls at this interval cost less than a file watcher's thread and import.
 WATCH_SECONDS = 0.5
+# The call path is loaded this long after the handshake at the latest, before an upgrade can replace its files.
+LOAD_SECONDS = 1.0
 
 
 class Runtime:
@@ -120,19 +125,27 @@ class Connection:
         self.selector = Selector(self.context, self._searcher)
         self.selector.on_begun = self._searcher.expect_search
         self.selector.on_found = lambda first_hits: warm_apps(self.context, first_hits)
-        consent = Consent(runtime.approvals, self._pages, workspace)
-        self.content = Content(self.context, consent)
-        self.tools = ToolUse(self.context, CallPath(self.context, consent, self.content))
+        self._consent = Consent(runtime.approvals, self._pages, workspace)
+        self.content = Content(self.context, self._consent)
         self.on_change: Callable[[], None] = lambda: None
         """For the front end to set. It is called when what the client is offered may have changed."""
         self._watching = False
         self._pins_stamp: object = None
+
+    @cached_property
+    def tools(self) -> ToolUse:
+        """The call path, which the handshake and the first tool list need not wait for."""
+        from mcpproxy.gateway.call import CallPath
+        from mcpproxy.gateway.use import ToolUse
+
+        return ToolUse(self.context, CallPath(self.context, self._consent, self.content))
 
     def watch(self) -> None:
         """List what has no catalog, then follow the config and what other processes cache or accept."""
         self._watching = True
         self._window.be_listed()
         self.supervisor.later(0, self.pool.list_uncached)
+        self.supervisor.later(LOAD_SECONDS, lambda: self.tools)
         self.supervisor.repeat(WATCH_SECONDS, self._look_for_changes)
 
     def close(self) -> None:
