@@ -59,7 +59,8 @@ class SharedEntry:
         env["PATH"] = os.pathsep.join(dict.fromkeys([*borrowed, *fixed]))
         if resolved.url:
             env |= {name: value for name, value in workspace.env.items() if _ROUTE.fullmatch(name)}
-        key = _identity(resolved, directory, *borrowed)
+        # The PATH is no part of the key: windows with two versions of Node must not get two copies of one server.
+        key = _identity(resolved, directory)
         return cls(resolved, key, slot_of(given, workspace) or key, directory, env, modern, secrets)
 
     def replaces(self, other: SharedEntry) -> bool:
@@ -91,8 +92,8 @@ def session_variables(env: Mapping[str, str]) -> dict[str, str]:
     return kept
 
 
-def _identity(server: ServerConfig, *places: str | None) -> str:
-    return digest([server.name, server.command, server.args, server.env, server.url, server.headers, *places])[:16]
+def _identity(server: ServerConfig, directory: str | None) -> str:
+    return digest([server.name, server.command, server.args, server.env, server.url, server.headers, directory])[:16]
 
 
 def _directory(server: ServerConfig, workspace: Workspace) -> str | None:

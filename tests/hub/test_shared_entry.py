@@ -48,6 +48,7 @@ def test_a_window_lends_only_the_folders_of_a_command_that_is_found_nowhere_else
         return [folder.rpartition("/")[2] for folder in folders if tmp_path.name in folder]
 
     assert (lent("server"), lent("sh")) == (["tools", "runtime"], [])
+    assert entry(tmp_path, variables).key == entry(tmp_path).key, "another PATH must not get a second copy"
 
 
 def test_sharing_is_not_suggested_for_a_server_that_only_reads_or_is_remote():
