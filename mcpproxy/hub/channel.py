@@ -6,7 +6,9 @@ import asyncio
 import itertools
 import json
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -36,6 +38,7 @@ _KINDS = (
     errors.InvalidRequest,
     errors.ProxyError,
 )
+_answering: ContextVar[object] = ContextVar("answering")
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +63,7 @@ class Channel:
         self._numbers = itertools.count(1)
         self._waiting: dict[object, asyncio.Future[Json | None]] = {}
         self._running: dict[object, anyio.CancelScope] = {}
+        self._unsent: set[object] = set()
         self.closed = False
 
     async def run(self, answerer: Answerer) -> None:
@@ -98,9 +102,20 @@ class Channel:
         if not self.closed and self._writer.transport.get_write_buffer_size() < MAX_BACKLOG_BYTES:
             self._send({"method": method, "params": params})
 
+    @contextmanager
+    def unsent(self) -> Iterator[None]:
+        """For a wait before the request being answered is passed on. A farewell meanwhile says that it never ran."""
+        self._unsent.add(number := _answering.get())
+        try:
+            yield
+        finally:
+            self._unsent.discard(number)
+
     def close(self, farewell: Json | None = None) -> None:
         """What was sent still arrives."""
         if farewell is not None and not self.closed:
+            for number in self._unsent:
+                self._refuse(number, _carrying(NotSent("It ended before the call's turn came.")))
             self._writer.write(FAREWELL + encode(farewell))
         self.closed = True
         self._writer.close()
@@ -129,12 +144,12 @@ class Channel:
             scope.cancel()
 
     async def _answer(self, answerer: Answerer, number: object, method: str, params: Json) -> None:
+        _answering.set(number)
         try:
             with self._running[number]:
                 self._send({"id": number, "result": await answerer.answer(method, params)})
         except errors.ProxyError as error:
-            kind = next(kind for kind in _KINDS if isinstance(error, kind))
-            self._refuse(number, RpcError(CARRIED, error.message, {"kind": kind.__name__, "extra": error.extra}))
+            self._refuse(number, _carrying(error))
         except RpcError as error:
             # A server's answer must never pass for our word that a call was not sent.
             self._refuse(number, RpcError(INTERNAL_ERROR, error.message) if error.code == CARRIED else error)
@@ -169,6 +184,11 @@ def outcome(answer: Json | None) -> Json:
         return result
     refusal = RpcError(error["code"], error["message"], error.get("data"))
     raise carried_in(refusal) or refusal
+
+
+def _carrying(error: errors.ProxyError) -> RpcError:
+    kind = next(kind for kind in _KINDS if isinstance(error, kind))
+    return RpcError(CARRIED, error.message, {"kind": kind.__name__, "extra": error.extra})
 
 
 def carried_in(error: BaseException) -> errors.ProxyError | None:

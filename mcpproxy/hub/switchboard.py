@@ -189,8 +189,12 @@ class Switchboard:
 
     async def _call_in_turn(self, window: Attachment, params: Json) -> Json:
         turn, delay = object(), 0.0
-        await self.turns.acquire_on_behalf_of(turn)
+        with window.channel.unsent():
+            await self.turns.acquire_on_behalf_of(turn)
         try:
+            if window.channel.closed:
+                # The window may have been told that this call never ran, and may be sending it again.
+                raise PeerClosed
             return await self._call(window, "tools/call", params)
         except anyio.get_cancelled_exc_class():
             delay = CANCELLED_TURN_SECONDS

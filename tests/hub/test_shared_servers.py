@@ -139,6 +139,21 @@ def test_calls_of_all_windows_can_be_limited_to_one_at_a_time(desk, one, two):
     assert pid_of(one, "racy") == pid
 
 
+def test_a_call_that_waits_for_its_turn_when_the_server_dies_runs_once_in_the_next(desk, one, two, tmp_path):
+    mock = desk.shared("narrow", max_concurrent_calls=1)
+    first = pid_of(one, "narrow") and pid_of(two, "narrow")
+    held = start(one, "narrow__hold", {"until": str(tmp_path / "never")})
+    until(lambda: len(mock.calls) == 3)
+    waiting = start(two, "narrow__count", {})
+    # Each answer takes a few turns of the window's and the hub's loops, which bring the call into the hub's queue.
+    for _ in range(10):
+        two.apps()
+    psutil.Process(first).kill()
+    failure(one.wait(held), "outcome_unknown", "unknown")
+    assert body(two.wait(waiting))["count"] == 1
+    assert [call["name"] for call in mock.calls[3:]] == ["count"]
+
+
 def test_an_update_goes_to_the_subscriber_and_a_changed_list_to_all(desk, one, two):
     mock = desk.shared("feed", {"resources": [{"uri": "feed://news", "name": "news"}]})
     pid_of(one, "feed"), pid_of(two, "feed")
