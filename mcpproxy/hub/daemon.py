@@ -19,6 +19,7 @@ from mcpproxy.core.types import Json
 from mcpproxy.hub.build import build_id
 from mcpproxy.hub.channel import Answerer, Channel
 from mcpproxy.hub.endpoint import Endpoint, Pipe
+from mcpproxy.hub.minder import minded
 from mcpproxy.hub.posts import Posts
 from mcpproxy.hub.search_desk import SearchDesk, Seat
 
@@ -41,7 +42,7 @@ async def run_hub(paths: Paths, posts: Posts, on_open: Callable[[], object]) -> 
     post, masker = posts.post("hub", build_id()), Masker()
     if not await post.hold(HOLD_SECONDS):
         return False
-    with logs.attached(paths, masker.diagnostic, to_stderr=False):
+    with logs.attached(paths, masker.diagnostic, to_stderr=False), minded():
         async with supervised() as supervisor:
             hub = Hub(posts, supervisor, masker)
             # The post is given up before the servers stop, so that a new window need not wait for them.

@@ -70,6 +70,21 @@ def test_windows_that_start_at_once_get_one_hub_and_leave_nothing_when_killed(de
     assert desk.status() == {"hub": None, "other_hubs": [], "windows": [], "servers": [], "suggestions": []}
 
 
+@posix_only
+def test_a_hub_that_is_frozen_when_the_last_window_is_killed_leaves_nothing(desk):
+    desk.shared("common")
+    pid_of(window := desk.window("last"), "common")
+    hub = psutil.Process(desk.hub_pid())
+    family = [hub, *hub.children(recursive=True)]
+    hub.suspend()
+    try:
+        window.process.kill()
+        until(lambda: not any(alive(process.pid) for process in family))
+    finally:
+        if hub.is_running():
+            hub.kill()
+
+
 def test_another_build_gets_its_own_hub_and_never_a_second_copy(desk, tmp_path):
     mock = desk.shared("common")
     old = desk.window("old")
