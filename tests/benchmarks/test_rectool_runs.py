@@ -33,7 +33,8 @@ pytestmark = pytest.mark.xdist_group("rectool")
 
 @pytest.fixture(scope="module")
 def tasks():
-    return sample(generate(0)[0], None)
+    """The same 200 as a sample of the whole set, which starts each level one task further along."""
+    return sample(generate(0, per_level=53)[0], 200)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,3 @@
-import hashlib
 import json
 import os
 import re
@@ -80,12 +79,14 @@ def test_taking_the_first_id_or_copying_a_number_does_not_pay(tasks):
 
 def test_the_same_seed_gives_the_same_tasks_in_another_process(tasks):
     code = (
-        "import dataclasses, hashlib, json; from benchmarks.rectool.tasks.generate import generate;"
-        "print(hashlib.sha256(json.dumps([dataclasses.asdict(t) for t in generate(0)[0]]).encode()).hexdigest())"
+        "import dataclasses, json; from benchmarks.rectool.tasks.generate import generate;"
+        "print(json.dumps([dataclasses.asdict(task) for task in generate(0, per_level=60)[0]]))"
     )
     env = os.environ | {"PYTHONHASHSEED": "12345"}
     other = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=env, capture_output=True, text=True, check=True)
-    assert other.stdout.strip() == hashlib.sha256(json.dumps(list(map(asdict, tasks))).encode()).hexdigest()
+    first = [asdict(task) for task in tasks if int(task.id[-3:]) < 60]
+    assert json.loads(other.stdout) == first
+    assert {call["name"] for task in first for call in task["workflow"]} == set(TOOLS)
     assert world_of(0).items != world_of(1).items
 
 

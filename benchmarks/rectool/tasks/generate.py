@@ -15,11 +15,11 @@ from benchmarks.rectool.tasks.task import KINDS, Task, level_of
 COUNTS = {1: 300, 2: 330, 3: 329, 4: 329}
 
 
-def generate(seed: int) -> tuple[list[Task], Counter[str]]:
-    """Every task of a seed, and how many drafts the judge dropped for each reason."""
+def generate(seed: int, per_level: int | None = None) -> tuple[list[Task], Counter[str]]:
+    """A seed's tasks, or each level's first `per_level`, and how many drafts the judge dropped for each reason."""
     world, seen, tasks, dropped = world_of(seed), set(), [], Counter()
     for level, count in COUNTS.items():
-        for number in range(count):
+        for number in range(count)[:per_level]:
             for task in _candidates(world, seed, level, number, dropped):
                 if task.request not in seen:
                     break
