@@ -99,6 +99,9 @@ def add_server(
 
     if scope not in (None, "user"):
         raise click.UsageError("mcpproxy has profiles in place of scopes. Use --project or --profile P, or no --scope.")
+    if (yes or via) and not entry:
+        flag = "-y" if yes else "--via"
+        raise click.UsageError(f"{flag} goes with --from-registry. If it is the server's, put -- before its command.")
     paths = Paths.find()
     if entry:
         if command or secret or snippet or options["url"] or options["headers"] or options["transport"]:

@@ -88,7 +88,7 @@ def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
     A cache can skip the flush to disk with `durable=False`.
     """
     target = Path(os.path.realpath(path))
-    _remove_leftovers(private_dir(target.parent))
+    remove_leftovers(private_dir(target.parent))
     handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.mcpproxy-{os.getpid()}.", suffix=".tmp")
     temporary = Path(name)
     try:
@@ -109,7 +109,7 @@ def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
         raise
 
 
-def _remove_leftovers(folder: Path) -> None:
+def remove_leftovers(folder: Path) -> None:
     """Delete the temporary files of writers that were killed. Such a file may hold a secret that has moved since."""
     with suppress(OSError):
         for name in os.listdir(folder):  # noqa: PTH208 - a Path for each entry would cost more than the write

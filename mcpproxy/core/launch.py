@@ -40,7 +40,8 @@ _PROVIDERS = {"npx": "Node.js", "node": "Node.js", "npm": "Node.js", "uvx": "uv"
 
 def usual_folders(env: Mapping[str, str]) -> list[Path]:
     """The existing folders where installers put launchers, which a login shell would add to PATH."""
-    home = Path(env.get("HOME") or env.get("USERPROFILE") or Path.home())
+    # Path.home() would raise for a user that has neither variable nor an account, as in many containers.
+    home = Path(env.get("HOME") or env.get("USERPROFILE") or os.path.expanduser("~"))  # noqa: PTH111
     nvm = Path(env.get("NVM_DIR") or home / ".nvm").glob("versions/node/*/bin")
     folders = [home / name for name in _HOME_FOLDERS]
     folders += sorted(nvm, key=lambda path: [int(n) for n in re.findall(r"\d+", path.parent.name)], reverse=True)

@@ -15,7 +15,8 @@ MAX_PARAMETERS = 40
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
 # Python's \w leaves out combining marks, which would cut Indic, Arabic and Hebrew words into pieces.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_WORD = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_MARKS}])+)")
+# Slow to compile, so that is left to its first use.
+_WORD = f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_MARKS}])+)"
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _SEPARATORS = re.compile(r"[\W_]+")
@@ -31,7 +32,7 @@ def words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(_HUMP.sub(" ", text).lower())
     found = []
-    for run, word in _WORD.findall(_HUMP.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
+    for run, word in re.findall(_WORD, _HUMP.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
         if word:
             found.append(word)
         else:

@@ -16,6 +16,7 @@ from mcpproxy.core.masking import Masker
 from mcpproxy.core.masking.masker import MIN_RESULT_LENGTH
 from mcpproxy.stores.config.guess import enclosed
 from mcpproxy.stores.secrets import Secrets
+from mcpproxy.stores.secrets.named import UNDO_PREFIX
 
 # How long messages are held while the keyring is read. It is spent once, if the keyring is waiting on a dialog.
 PATIENCE_SECONDS = 3.0
@@ -58,7 +59,8 @@ class KnownSecrets:
 
     def refresh(self) -> None:
         """Begin to read those that are new or changed. After a refusal, that waits until the keyring has answered."""
-        wanted = self.revisions({*self._stored(), *self._configured})
+        # What `setup` has sealed for its undo only repeats other secrets, which have better names.
+        wanted = self.revisions(name for name in self._names() if not name.startswith(UNDO_PREFIX))
         unread = [name for name, revision in wanted.items() if self._read.get(name, ()) != revision]
         if unread and wanted != self._refused and not (self._pass and not self._pass.ended.done()):
             self._pass = _Pass()

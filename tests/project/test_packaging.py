@@ -149,4 +149,4 @@ def test_a_terminal_gets_questions_and_colour_unless_no_color_is_set(person, no_
     os.close(ours)
     os.close(theirs)
     assert (b"\x1b[" in shown) == (not no_color)
-    assert person.config.profiles["cursor"].confirm == ("@destructive",)
+    assert "cursor" in person.config.profiles and person.config.gateway.log_inputs

@@ -183,7 +183,8 @@ async def test_a_carried_error_fails_one_http_request_and_leaves_the_connection_
 
 @pytest.mark.anyio
 async def test_the_token_file_keeps_its_name_and_an_account_starts_logged_out(tmp_path):
-    account = TokenFile(tmp_path, "k" * 64, lambda name, value: None).account("app", "http://127.0.0.1:9/mcp")
+    tokens = TokenFile(tmp_path, "k" * 64, lambda name, value: None)
+    account = tokens.account("app", "http://127.0.0.1:9/mcp", NetworkSettings({}))
     assert (await account.status()).state == "not_authorized"
     assert (tmp_path / "oauth.sqlite3").exists()
 

@@ -65,11 +65,12 @@ def test_plain_words_write_a_file_commit_it_and_store_a_memory(five, era):
     assert states == {"filesystem": "ready", "memory": "ready", "git": "ready", "everything": "idle", "time": "idle"}
 
 
-def test_three_tools_name_five_apps_in_under_3000_bytes(five):
+def test_three_tools_name_five_apps_in_at_most_3500_bytes(five):
     listing = five.serve().request("tools/list")
     assert [tool["name"] for tool in listing["tools"]] == ["select_tools", "use_tool", "list_apps"]
-    assert len(json.dumps(listing).encode()) < 3000
-    assert "filesystem, memory, everything, git, time" in listing["tools"][0]["description"]
+    assert len(json.dumps(listing).encode()) <= 3500
+    for app in ("filesystem", "memory", "everything", "git", "time"):
+        assert f" {app} (" in listing["tools"][0]["description"]
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])

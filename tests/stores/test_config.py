@@ -54,7 +54,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
         ('[server.a]\ncommand = "x"', "Did you mean 'servers'?"),
         ('deny = ["x"]', "unknown key 'deny' in the top level"),
         (SERVER + 'deny = "x"', "servers.a.deny must be a list"),
-        (SERVER + 'confirm = ["@write"]', "@destructive and @writes"),
+        (SERVER + 'confirm = ["@write"]', "@reads, @unmarked and @writes"),
         (SERVER + 'enabled = "false"', "true or false"),
         (SERVER + "enabled = 0", "true or false"),
         (SERVER + 'name = "b"', "unknown key 'name'"),

@@ -43,7 +43,8 @@ def test_a_miss_lists_an_app_again_only_if_its_catalog_is_over_a_day_old(rig):
     assert len(mock.pids) == 1
     long_ago = time.time() - 25 * 3600
     os.utime(CatalogStore(rig.paths).path(load_config(rig.paths.config).servers["app"]), (long_ago, long_ago))
-    assert body(rig.client.use("app__gained"))["tool"] == "gained"
+    # A call waits only briefly for the listing that it sets off.
+    assert until(lambda: body(rig.client.use("app__gained")).get("tool")) == "gained"
 
 
 def test_a_running_servers_list_is_renewed_when_its_time_is_up(rig):

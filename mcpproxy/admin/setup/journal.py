@@ -20,7 +20,7 @@ from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Json, digest
 from mcpproxy.stores.config.model import TIMES, ServerConfig
 from mcpproxy.stores.secrets import Secrets
-from mcpproxy.stores.secrets.named import MAX_VALUE_CHARACTERS
+from mcpproxy.stores.secrets.named import MAX_VALUE_CHARACTERS, UNDO_PREFIX
 
 # Another setup may be waiting for slow servers, or for an answer.
 RUN_LOCK_SECONDS = 5
@@ -141,7 +141,9 @@ class Journal:
     def record(self, change: Change, removed: Removed, seal: bool) -> Change:
         text, key = json.dumps(vars(removed)) if seal else "", os.urandom(4).hex()
         starts = range(0, len(text), MAX_VALUE_CHARACTERS)
-        pieces = {f"setup-undo/{key}.{n}": text[start : start + MAX_VALUE_CHARACTERS] for n, start in enumerate(starts)}
+        pieces = {
+            f"{UNDO_PREFIX}{key}.{n}": text[start : start + MAX_VALUE_CHARACTERS] for n, start in enumerate(starts)
+        }
         change = dataclasses.replace(change, id=key, removed=None if seal else vars(removed), sealed=list(pieces))
         # The record comes first, so that undo finds every keyring entry.
         with self._file.edit() as state:

@@ -11,6 +11,7 @@ from pathlib import Path
 from mcpproxy.admin.servers import forget
 from mcpproxy.admin.setup.journal import Journal
 from mcpproxy.core.errors import KeyringUnavailable
+from mcpproxy.core.files import remove_leftovers
 from mcpproxy.core.paths import Paths
 from mcpproxy.stores.config.expand import secret_names
 from mcpproxy.stores.config.load import load_config
@@ -44,6 +45,8 @@ def remove_drafts(files: Iterable[Path]) -> None:
     """A write that was killed leaves its draft beside the file, and an undo's draft holds secrets in clear."""
     for file in files:
         target = Path(os.path.realpath(file))
+        remove_leftovers(target.parent)
+        # The first release's drafts did not name their writer.
         for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[a-z0-9_]' * 8}.tmp"):
             with suppress(OSError):
                 draft.unlink()

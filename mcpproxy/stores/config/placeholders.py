@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 _NOUN = r"(?:key|token|secret|password|id|name|url|host|domain|path|dir|directory|folder|email|org|pat|here)"
-_PLACEHOLDER = re.compile(
-    rf"""
+# Slow to compile, so that is left to its first use.
+_PLACEHOLDER = rf"""
       <[a-z][\w\ .-]{{1,60}}>(?!.*</)                                       # <token>, unless it is markup
     | \{{\{{\ *[a-z][\w.-]{{1,60}}\ *\}}\}}                                 # {{{{api_key}}}}
     | \[your[\w\ -]{{1,60}}\]
@@ -16,11 +16,9 @@ _PLACEHOLDER = re.compile(
     | (?<![\w-])(?:[a-z]{{1,8}}[_-]){{0,2}}(?:x{{4,}}(?:-x+)*|(?<=[_-])\.\.\.)(?![\w-])    # ghp_xxxx and sk-...
     | (?:[a-z]:)?(?:[/\\](?:absolute|full))?[/\\]path[/\\]to[/\\][^\s"']*
     | [/\\](?:users|home)[/\\](?:username|yourname|you)(?![\w.-])
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
+    """
 
 
 def placeholders_in(text: str) -> list[str]:
     """Such as YOUR_API_KEY, <token> and /path/to/folder. What is inside a `${…}` is a name, and never one."""
-    return _PLACEHOLDER.findall(re.sub(r"\$\{[^{}]*\}", " ", text))
+    return re.findall(_PLACEHOLDER, re.sub(r"\$\{[^{}]*\}", " ", text), re.IGNORECASE | re.VERBOSE)

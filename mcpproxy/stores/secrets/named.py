@@ -14,6 +14,8 @@ from mcpproxy.stores.secrets.backend import Entries, Keyring
 from mcpproxy.stores.secrets.keychain_copy import KeychainCopy
 
 MAX_VALUE_CHARACTERS = 65_536
+# Starts the names under which `setup` keeps the text that it has cut from a client's file.
+UNDO_PREFIX = "setup-undo/"
 _NAME = re.compile(r"[\w./@:+-]{1,200}")
 # No secret's name has a '#', so no config can refer to this entry.
 _TOKEN_KEY = "#oauth-key"
