@@ -72,10 +72,19 @@ def _catalog(source: Path, paths: Paths, profile: str | None) -> tuple[list[Tool
         if profile:
             raise click.UsageError(f"--profile is for your own servers, and {source} has its own tools.jsonl.")
         return read_tools(source / "tools.jsonl"), read_apps(source / "apps.jsonl")
-    from mcpproxy.admin.terminal import visible_tools
+    from mcpproxy.admin.terminal import run_command
+    from mcpproxy.gateway.select_guidance import said_of
+    from mcpproxy.runtime import Connection
 
-    if tools := visible_tools(paths, profile):
-        return tools, {}
+    async def work(connection: Connection) -> tuple[list[Tool], dict[str, list[str]]]:
+        context = connection.context
+        await context.await_catalogs()
+        visible = await context.visibility.all()
+        return visible.tools, {app: said_of(context, own, visible.names) for app, own in context.pool.servers.items()}
+
+    tools, about = run_command(paths, work, profile)
+    if tools:
+        return tools, about
     raise ProxyError("There are no tools to rank. Add a tools.jsonl to the set, or a server: mcpproxy add-server")
 
 

@@ -74,14 +74,12 @@ def test_eval_does_not_pass_keywords_off_as_the_models(command, tmp_path):
         command(models=tmp_path / "none")
 
 
-def test_a_task_list_runs_against_the_users_own_servers(tmp_path, models_dir, monkeypatch):
-    monkeypatch.setattr(
-        "mcpproxy.admin.terminal.visible_tools", lambda paths, profile: REFERENCE_TOOLS if profile == "p" else []
-    )
-    (tmp_path / "mine.jsonl").write_text(lines({"query": "commit my changes", "gold": "git__git_commit"}))
-    options = [str(tmp_path / "mine.jsonl"), "--profile", "p", "--stage", "keyword", "--json"]
-    report = json.loads(CliRunner().invoke(evaluate, options, env={"MCPPROXY_HOME": str(tmp_path)}).output)
-    assert (report["tools"], report["stages"]["keyword"]["hit@1"]["value"]) == (50, 1)
+def test_a_task_list_runs_against_the_users_own_servers_and_their_descriptions(home, tmp_path):
+    home.mock("alpha")
+    home.mock("beta", settings={"description": "For our standups"})
+    (tmp_path / "mine.jsonl").write_text(lines({"query": "echo the standup", "gold": "beta__echo"}))
+    report = json.loads(home.run("eval", tmp_path / "mine.jsonl", "--stage", "keyword", "--json").stdout)
+    assert (report["tools"], report["stages"]["keyword"]["first"]["value"]) == (2, 1)
 
 
 def test_measures_count_needs_and_accept_any_equivalent_tool():
