@@ -35,8 +35,9 @@ FOLDS = 4
 LEADER_ONLY = replace(WEIGHTS, candidates=1)
 # `good` is given to this share of the tasks whose app is absent, and `none` to this share of those that have a tool.
 WRONGLY_GOOD, WRONGLY_NONE = 0.08, 0.003
-# No tuning set is large enough to fit this. It is the slope that they give between a small catalog and their own size.
-FIXED = {"surplus": -0.8}
+# No tuning set is large enough to fit these, which only `weak` uses. The first is the slope that they give between a
+# small catalog and their own size. The second was chosen on 130 of etom's tasks, which report.py leaves out.
+FIXED = {"surplus": -0.8, "long_surplus": -2.4}
 # A larger one lets the task's vector count for more against the ridge.
 VECTOR_SCALE = {"weak": 0.7, "none": 1.5}
 # What each model learns to tell apart. A task whose tool is there but not first is no lesson for `weak`.
@@ -100,7 +101,7 @@ def regress(verdict: str, some: list[Case]) -> Json:
         w -= np.linalg.solve((x.T * weight * p * (1 - p)) @ x + np.eye(len(w)), x.T @ (weight * (p - y)) + w)
     plain = w[: len(names)] / spread
     fitted = dict(zip(names, plain.round(3).tolist(), strict=True))
-    model = {"bias": round(w[-1] - plain @ mean, 3), "weights": fitted | FIXED}
+    model = {"bias": round(w[-1] - plain @ mean, 3), "weights": fitted | (FIXED if verdict == "weak" else {})}
     return model | ({"direction": (scale * w[len(names) : -1]).round(3).tolist()} if vectors else {})
 
 

@@ -9,21 +9,38 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
-from harness import TaskSet, header, outcomes, percent, row
+from harness import MODELS, TaskSet, header, outcomes, percent, row
 
+from mcpproxy.core.paths import Paths
+from mcpproxy.evaluation import runner
 from mcpproxy.evaluation.metrics import Outcome, summarise
+from mcpproxy.evaluation.sets import read_apps
+from mcpproxy.search.engine import SearchEngine
+from mcpproxy.search.messages import Searchable
 
 # The tasks of a set that are searched for again without their apps.
 REMOVALS = 250
-COLUMNS = ("first", "hit_listed", "needs_listed", "false_abstention", "trust", "caution")
+# The first of them, on which one weight of `match` was chosen.
+SEEN = {"etom": 130}
+COLUMNS = ("first", "hit_listed", "needs_listed", "needs_met", "false_abstention", "trust", "caution")
+
+
+def as_users_get_them(tasks: TaskSet, folder: Path) -> list[Outcome]:
+    """With the suppliers of ids, which may take a runner-up's place."""
+    with closing(SearchEngine(Paths.find(), MODELS)) as engine:
+        engine.use(Searchable(tasks.index.tools, read_apps(folder / "apps.jsonl")))
+        engine.embed_all()
+        return [runner.outcome(engine, query, "both") for query in tasks.queries]
 
 
 def without_their_apps(tasks: TaskSet) -> list[Outcome]:
     servers = {tool.full_name: tool.server for tool in tasks.index.tools}
     by_apps = defaultdict(list)
-    for query in tasks.of_kind("single", REMOVALS) or tasks.of_kind("multi", REMOVALS):
+    sample = tasks.of_kind("single", REMOVALS) or tasks.of_kind("multi", REMOVALS)
+    for query in sample[SEEN.get(tasks.name, 0) :]:
         by_apps[frozenset(servers[name] for need in query.needs for name in need)].append(query)
     found = []
     for apps, queries in by_apps.items():
@@ -39,8 +56,9 @@ def cells(found: list[Outcome], names: tuple[str, ...]) -> list[str]:
 
 def main() -> None:
     header("set", "tasks", "first, by the first stage", *COLUMNS, "good without its app")
-    for tasks in (TaskSet.read(Path(name)) for name in sys.argv[1:]):
-        early, found = outcomes(tasks.whole, tasks.queries, rerank=False), outcomes(tasks.whole, tasks.queries)
+    for folder in map(Path, sys.argv[1:]):
+        tasks = TaskSet.read(folder)
+        early, found = outcomes(tasks.whole, tasks.queries, rerank=False), as_users_get_them(tasks, folder)
         removed = without_their_apps(tasks)
         for group in (None, *sorted({query.group for query in tasks.queries if query.group})):
             own = [[o for o in some if group in (None, o.query.group)] for some in (early, found, removed)]

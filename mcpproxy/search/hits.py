@@ -33,6 +33,7 @@ class TaskResult:
     """The top tool, even when none is listed."""
     trimmed: bool = False
     """No limit was given, so the ranker chose how many to list, and the reply should be as small as is useful."""
+    several_steps: bool = False
     only_names: bool = False
     """The task is nothing but tools' names."""
     vector: tuple[float, ...] | None = field(default=None, compare=False, repr=False)

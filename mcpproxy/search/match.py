@@ -22,7 +22,9 @@ CALIBRATION = Path(__file__).with_name("calibration.json")
 MAX_LEAD = 6.0
 FEW_TOOLS = 10
 # Past this many tools, one is often near a task by luck. A smaller catalog earns no leniency.
-MANY_TOOLS = 600
+MANY_TOOLS, MOST_TOOLS = 600, 2400
+# A longer task has more ways to be near a stranger. One of three steps or more is measured by the step.
+FEW_WORDS = 3
 
 
 @cache
@@ -34,12 +36,14 @@ def signals(view: SearchScope, task: str, clues: TaskEvidence, scores: Floats, l
     """The evidence for the tool that is listed first. Its app's purpose is none: the app may lack the very tool."""
     words = {word for word in query.keywords(task) if not word.isdigit()} - STOP_WORDS
     own_app = view.servers == view.servers[leader]
+    surplus = math.log(min(max(len(view.tools), MANY_TOOLS), MOST_TOOLS) / MANY_TOOLS)
     rival = np.delete(scores, leader).max(initial=scores[leader] - MAX_LEAD)
     found = {
         "keyword": math.log1p(clues.whole.keyword[leader]),
         "any_keyword": float(clues.whole.keyword.any() or clues.purpose.keyword.any()),
         "words": math.log1p(len(words)),
-        "surplus": math.log(max(len(view.tools) / MANY_TOOLS, 1)),
+        "surplus": surplus,
+        "long_surplus": surplus * max(math.log1p(len(words) / max(len(clues.steps) - 1, 1)) - math.log1p(FEW_WORDS), 0),
         "lead": max(float(scores[leader] - rival), -MAX_LEAD) if len(view.tools) >= FEW_TOOLS else 0.0,
         "in_tool": view.keywords.coverage(words, np.arange(len(view.tools)) == leader),
         "in_app": view.keywords.coverage(words, own_app),

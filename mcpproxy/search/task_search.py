@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -85,7 +86,8 @@ class TaskSearch:
         hits = [Hit(self.view.tools[row], _explain(reading, scores, row), row in named + spoken_of) for row in order]
         hits[0].scores["fit"] = round(chance, 3)
         vector = tuple(reading.meaning.vectors[0].tolist()) if reading.meaning else None
-        result = TaskResult(task, verdict, hits, hits[0].tool, only_names=mentions.only_names, vector=vector)
+        result = TaskResult(task, verdict, hits, hits[0].tool, vector=vector)
+        result = replace(result, several_steps=bool(reading.clues.steps), only_names=mentions.only_names)
         return result if limit else trim(result, self.weights)
 
     def read(self, task: str, pool: Executor | None = None) -> Reading:
@@ -197,9 +199,13 @@ def _explain(reading: Reading, scores: Scores, row: int) -> dict[str, float]:
 
 
 def trim(result: TaskResult, weights: Weights = WEIGHTS) -> TaskResult:
-    """What is listed when no limit is given: nothing for `none`, else up to five without the weak tail."""
+    """What is listed when no limit is given: nothing for `none`, else up to five without the weak tail.
+
+    A task of several steps keeps its tail, where a minor step's tool often is.
+    """
     hits = [] if result.match == "none" else result.hits[:DEFAULT_LIMIT]
-    floor = max((hit.scores["final"] for hit in hits), default=0) - weights.tail
+    tail = math.inf if result.several_steps else weights.tail
+    floor = max((hit.scores["final"] for hit in hits), default=0) - tail
     return replace(result, hits=[hit for hit in hits if hit.named or hit.scores["final"] >= floor], trimmed=True)
 
 

@@ -34,6 +34,11 @@ def test_a_task_finds_its_tool(ranker, task, wanted):
     assert result.hits[0].tool.name == wanted
 
 
+def test_a_weak_tail_is_cut_unless_the_task_has_several_steps(ranker):
+    assert len(one(ranker, "convert 3pm from Tokyo time to Lima time").hits) < 5
+    assert len(one(ranker, "convert 3pm from Tokyo time to Lima time, then show it to me").hits) == 5
+
+
 def test_a_compound_task_gets_a_tool_for_each_step(ranker):
     listed = names(one(ranker, "Get the time in Paris, write it to a file, and then commit the change", limit=5))
     assert {"time__get_current_time", "filesystem__write_file", "git__git_commit"} <= set(listed)
