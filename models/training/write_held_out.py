@@ -1,8 +1,9 @@
-"""Write the requests of the servers that are never trained on as a set for `mcpproxy eval`."""
+"""Write the requests of the servers that are never trained on as a set, and their translations as another."""
 
 from __future__ import annotations
 
 import json
+from pathlib import Path
 
 from data import arguments, held_out, read_lines
 
@@ -21,9 +22,11 @@ def main() -> None:
         for r in requests
         if servers >= {r["server"], *(name.partition("/")[0] for name in r["tools"])}
     ]
-    options.output.mkdir(parents=True, exist_ok=True)
-    for name, lines in (("tools.jsonl", tools), ("queries.jsonl", queries)):
-        (options.output / name).write_text("\n".join(lines) + "\n", "utf-8")
+    translated = list(map(json.dumps, read_lines("held_out_translated.jsonl")))
+    for folder, asked in ((options.output, queries), (Path(f"{options.output}-translated"), translated)):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, lines in (("tools.jsonl", tools), ("queries.jsonl", asked)):
+            (folder / name).write_text("\n".join(lines) + "\n", "utf-8")
 
 
 if __name__ == "__main__":
