@@ -13,16 +13,20 @@ from mcpproxy.hub.posts import Posts
 
 
 def pss_mb(*peers):
-    return sum(process.memory_full_info().pss for process in _processes(peers)) / 1e6
+    return _total(peers, lambda process: process.memory_full_info().pss) / 1e6
 
 
 def cpu_seconds(*peers):
-    return sum(sum(process.cpu_times()[:2]) for process in _processes(peers))
+    return _total(peers, lambda process: sum(process.cpu_times()[:2]))
 
 
-def _processes(peers):
-    """A hub that several of them use counts once."""
-    return {process for peer in peers for process in peer.tree()}
+def _total(peers, measure):
+    """A hub that several of them use counts once. Its minder's `sleep` may end at any moment."""
+    total = 0
+    for process in {process for peer in peers for process in peer.tree()}:
+        with suppress(psutil.NoSuchProcess):
+            total += measure(process)
+    return total
 
 
 class Peer:

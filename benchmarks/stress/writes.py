@@ -139,8 +139,9 @@ class Lab:
         return {
             "config": load_config(paths.config),
             "clients": {str(path): path.read_bytes() for path in files if self.home.user in path.parents},
+            # A set, since a repeated setup may have two records of one change. Its undo removes both.
             "keyring": sorted(
-                (re.sub(r"[0-9a-f]{8}", "", key), len(value)) for key, value in self.ring.entries().items()
+                {(re.sub("[0-9a-f]{8}", "", key), len(text)) for key, text in self.ring.entries().items()}
             ),
             "approvals": sorted(item.tool for item in Approvals(paths).held()),
             "changes": [change.tool.name for change in Pins(paths).changes("app")],

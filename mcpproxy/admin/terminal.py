@@ -11,7 +11,6 @@ import anyio
 from mcpproxy.core import logs
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.paths import Paths
-from mcpproxy.core.types import Tool
 from mcpproxy.gateway.settings import Options
 from mcpproxy.protocol.client import CAPABILITY_OF, UI_EXTENSION, Client
 from mcpproxy.runtime import Connection, open_runtime
@@ -55,14 +54,6 @@ def check_server(paths: Paths, server: ServerConfig) -> Catalog:
     if isinstance(outcome, ProxyError):
         raise outcome
     return outcome
-
-
-def visible_tools(paths: Paths, profile: str | None = None) -> list[Tool]:
-    async def work(connection: Connection) -> list[Tool]:
-        await connection.context.await_catalogs()
-        return (await connection.context.visibility.all()).tools
-
-    return run_command(paths, work, profile)
 
 
 def embed_catalogs(paths: Paths, progress: Callable[[int, int], None] | None = None) -> bool:

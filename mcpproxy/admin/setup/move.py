@@ -30,6 +30,7 @@ from mcpproxy.core.errors import (
     NeedsAuthorization,
     ProxyError,
 )
+from mcpproxy.core.files import remove_leftovers
 from mcpproxy.core.paths import Paths
 from mcpproxy.core.types import Tool
 from mcpproxy.policy.rules import Rules
@@ -64,6 +65,8 @@ class Setup:
         self.paths, self.machine, self._direct = paths, machine, direct
         self._secrets = Secrets(paths)
         self._journal = Journal(paths, self._secrets)
+        # A run that was killed at its last write leaves nothing more to do, and a draft of its record.
+        remove_leftovers(paths.data)
         self._config = load_config(paths.config)
         self.views, self.problems = discover(machine, clients, here)
         self.imports = assign(read_items(self.views, machine, project), self._config, self._secrets)
