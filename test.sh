@@ -66,6 +66,8 @@ else
 fi
 
 python=$(python_of .venv)
+# The tests start hundreds of proxies. Where PYTHONDONTWRITEBYTECODE is set, each would compile the source anew.
+"$python" -m compileall -q mcpproxy tests benchmarks
 export MCPPROXY_MODELS="${MCPPROXY_MODELS:-$PWD/.cache/models}"
 MCPPROXY_HOME="$PWD/.cache/home" "$python" -m mcpproxy models pull
 exec "$python" -m pytest --numprocesses 3 --dist loadfile "$@"
