@@ -25,3 +25,12 @@ def defer_package_import() -> None:
 
     vars(package)["__getattr__"] = complete
     sys.modules["mcp"] = package
+
+
+def import_types_first() -> None:
+    """Import the SDK's models while the call stack is still shallow.
+
+    Building them recurses deeply. Begun under a long chain of our own imports, that recursion keeps crossing the end of
+    a block of CPython's frame stack, which is allocated and freed each time. That costs a sixth of a start.
+    """
+    import mcp_types  # noqa: F401
