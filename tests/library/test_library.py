@@ -69,7 +69,7 @@ def test_an_index_gives_hits_in_order_and_names_what_is_wrong(in_home, models_di
     with mcpproxy.ToolIndex({"app": tools}) as index:
         hits = index.search("email my boss", limit=2)
         assert len(hits) == 2 and hits[0].definition == tools[0] and hits[0].score > hits[1].score
-        with pytest.raises(mcpproxy.ProxyError, match="empty"):
+        with pytest.raises(mcpproxy.ProxyError, match="must be a text"):
             index.search(" ")
     assert mcpproxy.ToolIndex({}).search("anything") == []
 
