@@ -17,7 +17,7 @@ from mcpproxy.core.files import locked, write_atomic
 from mcpproxy.core.paths import Paths
 from mcpproxy.evaluation.metrics import Outcome
 from mcpproxy.evaluation.sets import Query, read_apps, read_queries, read_tools
-from mcpproxy.search.encoders import Embedder, Floats, Models, Network, Reranker, Tokenizer
+from mcpproxy.search.encoders import Embedder, Floats, Models, Network, Reranker
 from mcpproxy.search.evidence import SearchScope
 from mcpproxy.search.fusion import Weights
 from mcpproxy.search.index import Index
@@ -26,6 +26,7 @@ from mcpproxy.search.meaning import Interpreter
 from mcpproxy.search.models import recipe
 from mcpproxy.search.purposes import statements
 from mcpproxy.search.task_search import TaskSearch, trim
+from mcpproxy.search.tokenizer import Tokenizer
 from mcpproxy.search.vector_store import rounded
 
 

@@ -1,8 +1,12 @@
-"""The hub's process, which windows start: `python -m mcpproxy.hub BUILD FOLDER HOME CONFIG DATA CACHE MODELS`."""
+"""The hub's process, which windows start: `python -m mcpproxy.hub BUILD NEED FOLDER HOME CONFIG DATA CACHE MODELS`.
+
+NEED is what the window wants first: `search` or `share`.
+"""
 
 import gc
 import os
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,10 +18,20 @@ SWITCH_SECONDS = 0.0003
 def main() -> None:
     on_open = _leave_the_window()
     gc.disable()
-    import anyio
-
     from mcpproxy.core.paths import Paths
     from mcpproxy.hub.build import build_id
+    from mcpproxy.search.tokenizer import Tokenizers
+
+    sys.setswitchinterval(SWITCH_SECONDS)
+    build, need, folder, home, *places = sys.argv[1:]
+    if build != build_id():
+        sys.exit("mcpproxy has changed since the window started.")
+    paths = Paths(*map(Path, places))
+    if tokenizers := Tokenizers(paths.models) if need == "search" else None:
+        threading.Thread(target=tokenizers.load_usual, daemon=True).start()
+
+    import anyio
+
     from mcpproxy.hub.daemon import run_hub
     from mcpproxy.hub.posts import Posts
     from mcpproxy.protocol.sdk_import import defer_package_import
@@ -25,13 +39,9 @@ def main() -> None:
     defer_package_import()
     gc.freeze()
     gc.enable()
-    sys.setswitchinterval(SWITCH_SECONDS)
-    build, folder, home, *places = sys.argv[1:]
-    if build != build_id():
-        sys.exit("mcpproxy has changed since the window started.")
 
     async def run() -> None:
-        served = await run_hub(Paths(*map(Path, places)), Posts(Path(folder), home), on_open)
+        served = await run_hub(paths, Posts(Path(folder), home), on_open, tokenizers)
         # Everything is stopped and saved. A worker thread that is still ranking must not hold up the exit.
         os._exit(0 if served else 1)
 

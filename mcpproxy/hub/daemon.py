@@ -22,6 +22,7 @@ from mcpproxy.hub.endpoint import Endpoint, Pipe
 from mcpproxy.hub.minder import minded
 from mcpproxy.hub.posts import Posts
 from mcpproxy.hub.search_desk import SearchDesk, Seat
+from mcpproxy.search.tokenizer import Tokenizers
 
 if TYPE_CHECKING:
     from mcpproxy.hub.shared_servers import SharedServers
@@ -37,8 +38,11 @@ HOLD_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
 
-async def run_hub(paths: Paths, posts: Posts, on_open: Callable[[], object]) -> bool:
-    """Serve until the last window has gone. Returns False at once if this build has a hub already."""
+async def run_hub(paths: Paths, posts: Posts, on_open: Callable[[], object], tokenizers: Tokenizers | None) -> bool:
+    """Serve until the last window has gone. Returns False at once if this build has a hub already.
+
+    `tokenizers` are given when a search is on its way, and are loading already. The models then follow at once.
+    """
     post, masker = posts.post("hub", build_id()), Masker()
     if not await post.hold(HOLD_SECONDS):
         return False
@@ -50,6 +54,8 @@ async def run_hub(paths: Paths, posts: Posts, on_open: Callable[[], object]) -> 
                 await endpoint.open({"build": build_id()})
                 with suppress(OSError):
                     on_open()
+                if tokenizers:
+                    hub.desk.models(paths, tokenizers)
                 with anyio.CancelScope() as serving:
                     supervisor.start(_cancel_on_signal, serving)
                     await hub.wait_until_unneeded()

@@ -44,7 +44,7 @@ class HubLink:
         self._hub: Json = {}
         self._connecting = anyio.Lock()
         self._watchers = 0
-        self._pinging = False
+        self._pinging = self._searches = False
         self._spawned: subprocess.Popen[bytes] | None = None
         self._failure, self._retry_at = "", 0.0
 
@@ -56,8 +56,9 @@ class HubLink:
                 self._supervisor.start(self._channel.run, Answerer())
             return self._channel
 
-    def open_soon(self) -> None:
+    def open_for_search(self) -> None:
         """Begin to find or start the hub. A failure is told to whoever then asks for the channel."""
+        self._searches = True
 
         async def try_to_open() -> None:
             with suppress(HubUnavailable):
@@ -159,7 +160,7 @@ class HubLink:
         """None if the new process has given up."""
         from mcpproxy.hub.spawning import spawn_hub
 
-        self._spawned = process = spawn_hub(self._paths, posts)
+        self._spawned = process = spawn_hub(self._paths, posts, for_search=self._searches)
         while not (pipe := await self._try(posts)) and not process.poll():
             if anyio.current_time() > deadline:
                 raise TimeoutError(f"it did not answer in {START_SECONDS:g} seconds")

@@ -34,7 +34,7 @@ class HubSearcher:
     def expect_search(self) -> None:
         """Let the hub start while this window reads its catalogs."""
         if self._starts_hub and self._enabled():
-            self._link.open_soon()
+            self._link.open_for_search()
 
     async def search(self, searchable: Searchable, request: SearchRequest) -> SearchAnswer:
         # A search changes nothing, so one that was lost with its hub goes to the next hub.

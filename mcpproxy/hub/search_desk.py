@@ -14,6 +14,7 @@ from mcpproxy.core.supervisor import Supervisor
 from mcpproxy.core.types import Json
 from mcpproxy.search.messages import Searchable, SearchRequest
 from mcpproxy.search.searcher import Searcher, SharedModels
+from mcpproxy.search.tokenizer import Tokenizers
 
 # Each window runs one search at a time, so this is how many windows can search the same tools side by side.
 AT_ONCE = 64
@@ -38,10 +39,9 @@ class SearchDesk:
         self.shelves: dict[str, Shelf] = {}
         self._models: dict[Paths, SharedModels] = {}
 
-    def models(self, places: list[str]) -> SharedModels:
-        paths = Paths(*map(Path, places))
+    def models(self, paths: Paths, tokenizers: Tokenizers | None = None) -> SharedModels:
         if paths not in self._models:
-            self._models[paths] = SharedModels(paths, self._supervisor)
+            self._models[paths] = SharedModels(paths, self._supervisor, tokenizers)
             # They load while the window sends its tools and those are indexed.
             self._supervisor.start(partial(anyio.to_thread.run_sync, self._models[paths].warm, abandon_on_cancel=True))
         return self._models[paths]
@@ -84,7 +84,7 @@ class Seat:
     def _move_to(self, params: Json) -> Shelf | None:
         key, shelves, old = params["key"], self._desk.shelves, self._shelf
         if key not in shelves:
-            models = self._desk.models(params["paths"])
+            models = self._desk.models(Paths(*map(Path, params["paths"])))
             if "searchable" not in params:
                 return None
             searchable = Searchable.from_json(params.pop("searchable"))

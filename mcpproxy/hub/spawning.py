@@ -17,7 +17,7 @@ from mcpproxy.hub.shared_entry import session_variables
 _NEEDED = re.compile(r"PYTHON|LD_|DYLD_|XDG_|MCPPROXY_DEBUG|.*KEYRING")
 
 
-def spawn_hub(paths: Paths, posts: Posts) -> subprocess.Popen[bytes]:
+def spawn_hub(paths: Paths, posts: Posts, *, for_search: bool) -> subprocess.Popen[bytes]:
     """The process exits with a code other than 0 if it gives up. On POSIX it forks the hub. Raises OSError."""
     if getattr(sys, "frozen", False) or not sys.executable:
         raise FileNotFoundError("this program has no Python interpreter to run it with")
@@ -26,7 +26,15 @@ def spawn_hub(paths: Paths, posts: Posts) -> subprocess.Popen[bytes]:
     # numpy would start a spinning thread for each core, for matrices that are too small to gain by it.
     env["OPENBLAS_NUM_THREADS"] = "1"
     places = [posts.folder, posts.home, paths.config, paths.data, paths.cache, paths.models]
-    argv = [sys.executable, "-P", "-m", "mcpproxy.hub", build_id(), *map(str, places)]
+    argv = [
+        sys.executable,
+        "-P",
+        "-m",
+        "mcpproxy.hub",
+        build_id(),
+        "search" if for_search else "share",
+        *map(str, places),
+    ]
 
     def spawn(flags: int) -> subprocess.Popen[bytes]:
         nothing, root = subprocess.DEVNULL, Path(sys.executable).anchor

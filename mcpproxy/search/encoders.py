@@ -23,6 +23,7 @@ from mcpproxy.core.types import Tool
 from mcpproxy.search import text
 from mcpproxy.search.models import install, recipe
 from mcpproxy.search.onnx_runtime import load_onnxruntime
+from mcpproxy.search.tokenizer import Tokenizer, Tokenizers
 
 log = logging.getLogger(__name__)
 
@@ -45,25 +46,6 @@ class ModelsUnavailable(ProxyError):
 
 class WrongAnswers(ModelsUnavailable):
     """A model loads, but fails its check."""
-
-
-class Tokenizer:
-    """Turns a text into a model's token ids."""
-
-    def __init__(self, folder: Path) -> None:
-        import tokenizers
-
-        published = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        published.padding = published.truncation = None
-        self._compiled = published.compile()
-        self.start, self.end = self._compiled.encode("").ids
-
-    def __call__(self, words: str, limit: int) -> list[int]:
-        # Text that spells a control token, such as "[SEP]", is only text.
-        return self._compiled.encode(words, add_special_tokens=False, encode_special_tokens=True).ids[:limit]
-
-    def knows(self, word: str) -> bool:
-        return self._compiled.token_to_id(word) is not None
 
 
 class Network:
@@ -139,8 +121,8 @@ class Reranker:
 class Models:
     """Loads each model at its first use. One that is in use when it is released lives until that use ends."""
 
-    def __init__(self, models_dir: Path) -> None:
-        self._models_dir = models_dir
+    def __init__(self, models_dir: Path, tokenizers: Tokenizers | None = None) -> None:
+        self._models_dir, self._tokenizers = models_dir, tokenizers or Tokenizers(models_dir)
         self._lock = threading.RLock()
         self._loaded: dict[str, Any] = {}
 
@@ -152,13 +134,15 @@ class Models:
         """`name` is one of the recipe's. `bulk` gives the same vectors a little sooner, from a private copy."""
 
         def load(folder: Path) -> Embedder:
-            network = checked_network(folder, shared=not bulk)
-            return Embedder(network, self._get(f"{name} tokenizer", name, Tokenizer))
+            return Embedder(checked_network(folder, shared=not bulk), self._tokenizers.of(name))
 
         return self._get(f"bulk {name}" if bulk else name, name, load)
 
     def reranker(self) -> Reranker:
-        return self._get("reranker", "reranker", lambda f: Reranker(checked_network(f, shared=True), Tokenizer(f)))
+        def load(folder: Path) -> Reranker:
+            return Reranker(checked_network(folder, shared=True), self._tokenizers.of("reranker"))
+
+        return self._get("reranker", "reranker", load)
 
     def release(self, *prefixes: str) -> None:
         """Drop the models whose names start so, such as "bulk", or all of them."""
@@ -166,6 +150,7 @@ class Models:
             dropped = [name for name in self._loaded if name.startswith(prefixes or "")]
             for name in dropped:
                 del self._loaded[name]
+            self._tokenizers.release(prefixes)
         if dropped:
             return_memory()
 

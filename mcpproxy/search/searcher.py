@@ -17,6 +17,7 @@ from mcpproxy.search.messages import Searchable, SearchAnswer, SearchRequest
 if TYPE_CHECKING:
     from mcpproxy.search.encoders import Models
     from mcpproxy.search.engine import SearchEngine
+    from mcpproxy.search.tokenizer import Tokenizers
 
 Progress = Callable[[int, int], None]
 
@@ -39,8 +40,8 @@ class Searcher(Protocol):
 class SharedModels:
     """The one copy of the models that all the searchers of a runtime use."""
 
-    def __init__(self, paths: Paths, supervisor: Supervisor) -> None:
-        self._paths, self._supervisor = paths, supervisor
+    def __init__(self, paths: Paths, supervisor: Supervisor, tokenizers: Tokenizers | None = None) -> None:
+        self._paths, self._supervisor, self._tokenizers = paths, supervisor, tokenizers
         self._models: Models | None = None
         self._lock = threading.Lock()
         self._release_timer: Timer | None = None
@@ -60,7 +61,7 @@ class SharedModels:
         from mcpproxy.search.engine import SearchEngine
 
         with self._lock:
-            self._models = self._models or Models(self._paths.models)
+            self._models = self._models or Models(self._paths.models, self._tokenizers)
             return SearchEngine(self._paths, self._models)
 
     def release_after(self, seconds: float) -> None:
