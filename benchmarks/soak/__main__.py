@@ -5,9 +5,9 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.soak.heavy import summary
 from benchmarks.soak.live import live_seconds
 from benchmarks.soak.load import SAMPLES, new_home, soak
+from benchmarks.soak.pings import summary
 from benchmarks.soak.sessions import searching_sessions
 
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.soak.heavy import LOAD_TABLE, Pinger, add_secret, table, text
+from benchmarks.soak.heavy import LOAD_TABLE, add_secret, table, text
 from benchmarks.soak.load import SERVER, is_mock, new_home
+from benchmarks.soak.pings import pinging, serve_tapped
 from tests.support.client import until
 
 FACTOR = 10
@@ -22,7 +23,7 @@ FLOOR_SECONDS, FLOOR_MEGABYTES = 0.01, 3
 def calls(tool, inputs):
     def case(home, size, repeats):
         home.mock("app", [LOAD_TABLE, "big", "table"], settings=add_secret(home), script=SERVER)
-        client, given = home.serve(), inputs(size)
+        (client, proxy), given = serve_tapped(home), inputs(size)
         client.use("app__count", {"rows": table(2)})
 
         def work():
@@ -30,7 +31,7 @@ def calls(tool, inputs):
                 result = client.use(f"app__{tool}", given)
                 assert not result.get("isError"), result
 
-        return client, work, repeats
+        return client, proxy, work, repeats
 
     return case
 
@@ -39,7 +40,7 @@ def catalog(home, size, repeats):
     """Listing, masking and caching a new server, the first search by keywords, and a call."""
     settings = add_secret(home)
     home.mock("small", settings=settings)
-    client = home.serve()
+    client, proxy = serve_tapped(home)
     client.use("small__echo")
     client.found("echo")
     schema = {
@@ -55,7 +56,7 @@ def catalog(home, size, repeats):
         assert not client.use("app__tool_1").get("isError")
         until(lambda: client.found("changes record 7"))
 
-    return client, work, 1
+    return client, proxy, work, 1
 
 
 # Each case, its usual size, and the unit of that.
@@ -82,8 +83,8 @@ def usage(proxy):
 def measure(case, size, repeats):
     """In a new proxy: processor seconds for one turn, the rise of its peak memory, and the worst ping meanwhile."""
     with new_home() as home:
-        client, work, turns = case(home, size, repeats)
-        proxy, done = psutil.Process(client.process.pid), threading.Event()
+        client, proxy, work, turns = case(home, size, repeats)
+        done = threading.Event()
         (seconds, base), peaks = usage(proxy), []
 
         def watch():
@@ -91,12 +92,13 @@ def measure(case, size, repeats):
                 peaks.append(usage(proxy)[1])
 
         threading.Thread(target=watch, daemon=True).start()
-        with Pinger(client) as pinger:
+        with pinging(client) as pings:
             work()
             time.sleep(0.02)
         done.set()
         after, last = usage(proxy)
-        return (after - seconds) / turns, max(*peaks, last, base) - base, max(pinger.milliseconds, default=0)
+        client.close()
+        return (after - seconds) / turns, max(*peaks, last, base) - base, max(pings, default=0)
 
 
 def main():

@@ -1,12 +1,8 @@
-"""What makes a soak heavy: large inputs, large results, slow hooks and a secret to mask. And the pings beside them."""
-
-import threading
-import time
+"""What makes a soak heavy: large inputs, large results, slow hooks and a secret to mask."""
 
 from tests.support.helpers import hook
 from tests.support.keyrings import fake_keyring
 
-PING_PAUSE_SECONDS = 0.01
 SECRET = "soak-secret-0123456789"
 CELL = {"anyOf": [{"type": kind} for kind in ("null", "boolean", "number", "string")]}
 TABLE = {"type": "array", "items": {"type": "array", "items": CELL}}
@@ -49,31 +45,3 @@ def add_hooks(home):
         hook("access", "import time; time.sleep(1.2); say(hide=[])", timeout_seconds=60),
     ]
     home.save()
-
-
-class Pinger:
-    """Pings without pause. A time runs from before the write, so it includes the wait behind a large input."""
-
-    def __init__(self, client):
-        self._client, self._stopped, self.milliseconds = client, threading.Event(), []
-        self._thread = threading.Thread(target=self._run, daemon=True)
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *details):
-        self._stopped.set()
-        self._thread.join()
-
-    def _run(self):
-        while not self._stopped.wait(PING_PAUSE_SECONDS):
-            started = time.perf_counter()
-            self._client.request("ping")
-            self.milliseconds.append((time.perf_counter() - started) * 1000)
-
-
-def summary(milliseconds):
-    ordered = sorted(milliseconds)
-    median, p99 = ordered[len(ordered) // 2], ordered[len(ordered) * 99 // 100]
-    return f"{len(ordered)} pings: median {median:.1f} ms, p99 {p99:.0f} ms, worst {ordered[-1]:.0f} ms"

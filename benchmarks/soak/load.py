@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.soak.heavy import LOAD_TABLE, SECRET, Pinger, add_hooks, add_secret, heavy_mix
+from benchmarks.soak.heavy import LOAD_TABLE, SECRET, add_hooks, add_secret, heavy_mix
+from benchmarks.soak.pings import pinging, serve_tapped
 from tests.support.client import body
 from tests.support.home import Home
 
@@ -69,8 +70,7 @@ def soak(home, *, servers, in_flight, calls, seed, era, heavy=False):
     if heavy:
         add_hooks(home)
     accept = {"elicitation/create": lambda params: {"action": "accept", "content": {}}}
-    client = home.serve(era=era, capabilities={"elicitation": {}}, answers=accept)
-    proxy = psutil.Process(client.process.pid)
+    client, proxy = serve_tapped(home, era=era, capabilities={"elicitation": {}}, answers=accept)
     plan = [(n, dice.randrange(servers), dice.choices(mix, [share for *_, share in mix])[0]) for n in range(calls)]
     answers, samples, odd, killed, lock = {}, [], [], set(), threading.Lock()
 
@@ -94,12 +94,12 @@ def soak(home, *, servers, in_flight, calls, seed, era, heavy=False):
                 killed.add(victim.pid)
 
     started, share = time.monotonic(), -(-calls // SAMPLES)
-    with Pinger(client) as pinger, ThreadPoolExecutor(in_flight) as pool:
-        for done, _ in enumerate(pool.map(call, plan), 1):
-            if done % share == 0 or done == calls:
-                samples.append(_sample(proxy, done))
-    seconds, descendants = time.monotonic() - started, proxy.children(recursive=True)
-    client.close()
+    with client:
+        with pinging(client) as pings, ThreadPoolExecutor(in_flight) as pool:
+            for done, _ in enumerate(pool.map(call, plan), 1):
+                if done % share == 0 or done == calls:
+                    samples.append(_sample(proxy, done))
+        seconds, descendants = time.monotonic() - started, proxy.children(recursive=True)
 
     runs = Counter(c["arguments"]["n"] for mock in mocks for c in mock.calls if "requestState" not in c)
     replies = Counter(message["id"] for message in client.messages if "method" not in message)
@@ -110,12 +110,13 @@ def soak(home, *, servers, in_flight, calls, seed, era, heavy=False):
     faults += [f"call {n} got another call's answer" for n, answer in answers.items() if answer[0] == "foreign answer"]
     faults += [f"request {n} got {replies[n]} answers" for n in range(1, max(replies) + 1) if replies[n] != 1]
     faults += [f"process {process.pid} outlived the proxy" for process in descendants if is_mock(process)]
+    faults += ["the proxy wrote something other than a message"] if client.noise else []
     faults += ["the proxy logged a traceback"] if "Traceback" in client.stderr else []
     outcomes = Counter(answer[0] for answer in answers.values())
     faults += ["a secret was shown"] if any(SECRET in str(message) for message in client.messages) else []
     # With large messages and hooks, a sample shows what happens to be in flight, and no trend.
     faults += [] if heavy else _growth(samples, servers)
-    return Report(seconds, len(killed), outcomes, samples, faults, pinger.milliseconds)
+    return Report(seconds, len(killed), outcomes, samples, faults, pings)
 
 
 def is_mock(process):
