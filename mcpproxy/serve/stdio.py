@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import anyio
 
-CHUNK_BYTES = 2**18
+CHUNK_BYTES = 2**20
 
 
 class Stdio:
@@ -46,6 +46,7 @@ class Stdio:
         self.backlog = 0
         """The bytes that the client has not taken yet."""
         if sys.platform != "win32" and _pollable(self._in):
+            _widen(self._in)
             self._loop.add_reader(self._in, self._read_ready)
         else:
             threading.Thread(target=self._read_blocking, daemon=True).start()
@@ -131,6 +132,15 @@ class Stdio:
 
     def _wrote(self, size: int) -> None:
         self.backlog -= size
+
+
+def _widen(descriptor: int) -> None:
+    """The loop reads one pipeful in a turn. With the usual 64 KB, whatever follows a large input waits many turns."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
 
 
 def _pollable(descriptor: int) -> bool:
