@@ -57,8 +57,6 @@ _ID_FIRST = re.compile(rb'\s*\{\s*(?:"\w+"\s*:\s*"[^"]*"\s*,\s*)*' + _ID)
 _ID_LAST = re.compile(_ID + rb'\s*(?:,\s*"\w+"\s*:\s*"[^"]*"\s*)*\}\s*$')
 _EDGE = 256
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[?\{")
-_PING_BYTES = 2048
-_MAX_LINES_AHEAD = 1000
 
 
 def meta_of(message: Json) -> Json:
@@ -116,7 +114,7 @@ class LineChannel:
     """Both the read stream and the write stream of one peer.
 
     `read` returns the next bytes, or none at the end, and loses nothing if it is cancelled. `write` takes a whole
-    line, and may wait for room. A large line is parsed in a worker thread. Only a ping overtakes it meanwhile.
+    line, and may wait for room. A large line is parsed in a worker thread.
     """
 
     def __init__(
@@ -131,7 +129,6 @@ class LineChannel:
         self._dropping = self._ended = False
         self._lines: deque[_Line] = deque()
         self._parsing: tuple[_Line, asyncio.Future[Any]] | None = None
-        self._read_ahead = 0
         self._ready: deque[JSONRPCMessage] = deque()
 
     async def send(self, item: SessionMessage, /) -> None:
@@ -139,11 +136,11 @@ class LineChannel:
 
     async def receive(self) -> SessionMessage:
         while not self._ready:
-            if self._parsing and self._parsing[1].done():
-                (line, parsed), self._parsing, self._read_ahead = self._parsing, None, 0
-                await self._take(line, parsed.result())
-            elif self._parsing:
-                await self._watch_for_pings(self._parsing[1])
+            if self._parsing:
+                line, parsing = self._parsing
+                value = await asyncio.shield(parsing)
+                self._parsing = None
+                await self._take(line, value)
             elif self._lines:
                 await self._begin(self._lines.popleft())
             elif self._ended:
@@ -169,26 +166,6 @@ class LineChannel:
         if self._dropping:
             # The id is at one end or the other.
             del self._partial[_EDGE:-_EDGE]
-
-    async def _watch_for_pings(self, parsing: asyncio.Future[Any]) -> None:
-        """Return when there is a ping, more to look through, or the parsed line."""
-        for line in [line for line in self._lines if len(line.data) < _PING_BYTES and b'"ping"' in line.data]:
-            if isinstance(value := _parsed(line.data), dict) and value.get("method") == "ping":
-                self._lines.remove(line)
-                await self._take(line, value)
-                return
-
-        async def read_on() -> None:
-            chunk = await self._read()
-            self._read_ahead += len(chunk)
-            self._split(chunk)
-            tasks.cancel_scope.cancel()
-
-        async with anyio.create_task_group() as tasks:
-            if not self._ended and self._read_ahead < MAX_MESSAGE_BYTES and len(self._lines) < _MAX_LINES_AHEAD:
-                tasks.start_soon(read_on)
-            await asyncio.shield(parsing)
-            tasks.cancel_scope.cancel()
 
     async def _begin(self, line: _Line) -> None:
         if line.too_large:

@@ -68,6 +68,17 @@ class RequestRouter:
             if method != "tools/call":
                 raise self._protocol_error(error) from error
             result = error.result()
+        return self._in_era(method, result)
+
+    def answer_ping(self, params: Json) -> Json | None:
+        """None before the handshake and for a ping that must be refused, which `on_request` then gets."""
+        with suppress(RpcError):
+            if self._opened:
+                self._admit("ping", params)
+                return self._in_era("ping", {})
+        return None
+
+    def _in_era(self, method: str, result: Json) -> Json:
         if not self._client.modern:
             return (
                 {key: value for key, value in result.items() if key not in _NOT_CACHED}

@@ -13,6 +13,7 @@ from mcpproxy.core.paths import Paths
 from mcpproxy.core.supervisor import supervised
 from mcpproxy.gateway.settings import Options
 from mcpproxy.runtime import open_runtime
+from mcpproxy.serve.pings import PingFilter
 from mcpproxy.serve.router import RequestRouter
 from mcpproxy.serve.stdio import Stdio
 from mcpproxy.serve.stdio_client import StdioClient
@@ -38,8 +39,10 @@ async def serve(paths: Paths, options: Options) -> None:
         async with open_runtime(paths) as runtime:
             with logs.attached(paths, runtime.masker.diagnostic, to_stderr=True):
                 async with runtime.connect(client, options) as connection:
+                    router = RequestRouter(connection, client)
+                    stdio.filter = PingFilter(router.answer_ping, stdio.post)
                     with serving:
-                        await client.peer.run(RequestRouter(connection, client))
+                        await client.peer.run(router)
         await stdio.flush(FLUSH_SECONDS)
 
 

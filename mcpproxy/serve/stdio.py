@@ -9,6 +9,7 @@ import stat
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
@@ -43,6 +44,8 @@ class Stdio:
         self._chunks: asyncio.Queue[bytes] = asyncio.Queue()
         self._unwritten: deque[memoryview] = deque()
         self._for_thread: queue.SimpleQueue[bytes] | None = None
+        self.filter: Callable[[bytes], bytes] = lambda chunk: chunk
+        """It sees each chunk as soon as that is read, and gives what is left of it for `read`."""
         self.backlog = 0
         """The bytes that the client has not taken yet."""
         if sys.platform != "win32" and _pollable(self._in):
@@ -86,7 +89,7 @@ class Stdio:
         except OSError:
             chunk = b""
         if chunk:
-            self._chunks.put_nowait(chunk)
+            self._take(chunk)
         else:
             self._loop.remove_reader(self._in)
             self._end()
@@ -95,10 +98,15 @@ class Stdio:
         with suppress(RuntimeError):
             with suppress(OSError):
                 while chunk := os.read(self._in, CHUNK_BYTES):
-                    self._loop.call_soon_threadsafe(self._chunks.put_nowait, chunk)
+                    self._loop.call_soon_threadsafe(self._take, chunk)
             self._loop.call_soon_threadsafe(self._end)
 
+    def _take(self, chunk: bytes) -> None:
+        if left := self.filter(chunk):
+            self._chunks.put_nowait(left)
+
     def _end(self) -> None:
+        self._take(b"")
         # Twice: the first end completes a last line that has no line break.
         self._chunks.put_nowait(b"")
         self._chunks.put_nowait(b"")

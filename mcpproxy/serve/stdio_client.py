@@ -93,8 +93,8 @@ class StdioClient(Client):
             self._release()
 
     async def _write(self, line: bytes) -> None:
-        """No result overtakes its own progress or logs, except an empty one such as a ping's."""
-        if self._held and not line.endswith(b'"result":{}}\n'):
+        """No result overtakes its own progress or logs."""
+        if self._held:
             self._held.append(line)
         else:
             await self._stdio.write(line)

@@ -92,21 +92,22 @@ def test_half_a_line_at_the_end_answers_nothing():
     assert relay(b'{"jsonrpc":"2.0","id":1,"result":{"content":[', 7) == ([], [])
 
 
-def test_only_a_ping_overtakes_a_large_message_that_is_being_parsed(monkeypatch):
-    real, pinged = wire.parse, threading.Event()
+def test_a_large_message_is_parsed_off_the_loop_and_keeps_its_place(monkeypatch):
+    real, on_the_loop = wire.parse, []
 
-    def slow_parse(data):
-        assert len(data) < 1000 or pinged.wait(60)
+    def watched_parse(data):
+        on_the_loop.append(threading.current_thread() is threading.main_thread())
         return real(data)
 
-    monkeypatch.setattr(wire, "parse", slow_parse)
-    sent = [{"method": "large", "params": {"text": "x" * 300_000}}, {"method": "small"}, {"method": "ping", "id": 1}]
+    monkeypatch.setattr(wire, "parse", watched_parse)
+    sent = [{"method": "large", "params": {"text": "x" * 300_000}}, {"method": "small"}]
     lines = iter(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n" for message in sent)
 
     async def read():
         return next(lines, b"")
 
     async def main():
-        return [pinged.set() or item.message.method async for item in wire.LineChannel(read, None)]
+        return [item.message.method async for item in wire.LineChannel(read, None)]
 
-    assert anyio.run(main) == ["ping", "large", "small"]
+    assert anyio.run(main) == ["large", "small"]
+    assert on_the_loop == [False, True]

@@ -1,5 +1,6 @@
 """The order of what is written to the client."""
 
+import asyncio
 import json
 import threading
 
@@ -26,8 +27,8 @@ class Pipe:
         self.written.append(json.loads(line))
 
 
-def test_only_a_ping_overtakes_a_large_notification_that_is_being_encoded(monkeypatch):
-    pipe = Pipe({"id": 1, "method": "tools/call"}, {"id": 2, "method": "ping"})
+def test_nothing_overtakes_a_large_notification_that_is_being_encoded(monkeypatch):
+    pipe = Pipe({"id": 1, "method": "tools/call"})
     encode, may_encode = wire.encode, threading.Event()
 
     def encode_when_told(message):
@@ -41,21 +42,18 @@ def test_only_a_ping_overtakes_a_large_notification_that_is_being_encoded(monkey
 
         class Handler:
             async def on_request(self, request_id, method, params):
-                if method == "ping":
-                    return {}
                 client.post("notifications/message", {"data": list(range(10_000))})
                 client.post("notifications/progress", {"progress": 1})
+                asyncio.get_running_loop().call_later(0.05, may_encode.set)
                 return {"content": []}
 
         with anyio.fail_after(60):
             async with anyio.create_task_group() as tasks:
                 await tasks.start(client.peer.run, Handler())
-                while len(pipe.written) < 4:
-                    if pipe.written:
-                        may_encode.set()
+                while len(pipe.written) < 3:
                     await anyio.sleep(0.01)
                 tasks.cancel_scope.cancel()
 
     anyio.run(main)
     order = [message.get("id") or message["method"] for message in pipe.written]
-    assert order == [2, "notifications/message", "notifications/progress", 1]
+    assert order == ["notifications/message", "notifications/progress", 1]
