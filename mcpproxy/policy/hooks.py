@@ -13,6 +13,7 @@ import anyio
 import anyio.abc
 import anyio.to_thread
 
+from mcpproxy.core.children import open_child
 from mcpproxy.core.errors import Blocked, ProxyError, Ran
 from mcpproxy.core.launch import kill_tree, prepare
 from mcpproxy.core.names import did_you_mean
@@ -169,8 +170,7 @@ def _tool_result(value: object) -> Json:
 async def _run(hook: HookConfig, cwd: Path, env: Mapping[str, str], question: bytes, stderr: bytearray) -> bytes:
     try:
         argv, env = await anyio.to_thread.run_sync(prepare, hook.command, env, str(cwd))
-        with anyio.CancelScope(shield=True):
-            process = await anyio.open_process(argv, env=env, cwd=cwd, start_new_session=True)
+        process = await open_child(argv, env, cwd)
     except (ProxyError, OSError, ValueError) as error:
         raise _Failure(f"could not be started ({str(error).rstrip('.')})") from error
     output, limit = bytearray(), 2 * len(question) + MAX_EXTRA_BYTES

@@ -188,10 +188,11 @@ if sys.platform == "win32":
             await anyio.to_thread.run_sync(kill_tree, process.pid)
 
 else:
+    from mcpproxy.core.children import open_child
     from mcpproxy.upstream.reaper import end_trees
 
     async def _open(argv: list[str], env: dict[str, str], cwd: str | None, keep_detached: bool) -> anyio.abc.Process:
-        return await anyio.open_process(argv, env=env, cwd=cwd, stderr=subprocess.PIPE, start_new_session=True)
+        return await open_child(argv, env, cwd)
 
     async def _end(process: anyio.abc.Process, mark: str, keep_detached: bool) -> None:
         # A limiter of its own, so that a stop never queues behind searches or other stops.
