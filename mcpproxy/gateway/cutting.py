@@ -18,6 +18,7 @@ from mcpproxy.gateway.results import (
     size_of,
     text_of,
     with_notice,
+    without_bulky_extras,
     words_of,
 )
 from mcpproxy.gateway.sources import Source
@@ -42,9 +43,10 @@ def cut(
     Images, sounds and files stay. A limit too small for any notice is passed by the notice alone.
     `whole` is kept in the result's place, where that has already lost structured content which repeats its text.
     """
+    whole, result = whole or result, without_bulky_extras(result, limit)
     if measure(result) <= limit:
         return result
-    rest = kept.keep(whole or result)
+    rest = kept.keep(whole)
     extra = _outlined(result, min(OUTLINE_BYTES, limit // 5)) if limit >= ROOM_FOR_ADVICE else {}
     failure = _own_failure(result)
 

@@ -11,6 +11,10 @@ from mcpproxy.protocol import json_text
 NOTICE_KEY = "mcpproxy/notice"
 # The JSON around a text counts too, once there are so many blocks that it adds up.
 FREE_BLOCKS, BLOCK_BYTES = 16, 26
+# What a model or a person is shown. The other fields, such as `_meta`, are extras for programs.
+_RESULT_FIELDS = {"content", "structuredContent", "isError"}
+_BLOCK_FIELDS = {"type", "text", "data", "mimeType", "resource"}
+FREE_EXTRA_BYTES = 2000
 # Any of these in an output schema may refuse a key that the server did not foresee.
 _CLOSING_KEYWORDS = {"patternProperties", "propertyNames", "maxProperties", "const", "enum", "$ref", "not", "if"}
 
@@ -126,6 +130,25 @@ def counted_bytes(result: Json) -> int:
     blocks = sum(size_of(words_of(block) or "") for block in blocks_of(result))
     blocks += BLOCK_BYTES * sum(text_of(block) is not None for block in blocks_of(result)[FREE_BLOCKS:])
     return blocks if structured is None else max(blocks, size_of(json_of(structured)))
+
+
+def without_bulky_extras(result: Json, limit: int) -> Json:
+    """The result less the extras of its own and of its blocks, if they are large and take it past the limit."""
+
+    def split(holder: Json, fields: set[str]) -> Json:
+        extras.extend(value for key, value in holder.items() if key not in fields)
+        return {key: value for key, value in holder.items() if key in fields}
+
+    extras: list[object] = []
+    plain = split(result, _RESULT_FIELDS)
+    plain["content"] = [split(b, _BLOCK_FIELDS) if _has_body(b) else b for b in blocks_of(result)]
+    size = len(json_text.encode(extras)) if extras else 0
+    return plain if size > FREE_EXTRA_BYTES and size + counted_bytes(result) > limit else result
+
+
+def _has_body(block: object) -> bool:
+    """A link has none, and all of it counts against the limit."""
+    return text_of(block) is not None or binary_of(block) is not None
 
 
 def _repeats(structured: object, texts: list[str]) -> bool:

@@ -62,6 +62,15 @@ def test_base64_stays_base64_with_the_mask_in_it_which_never_goes_back(secret, b
     assert masker.find_mask(masked) == "[secret app/KEY]"
 
 
+@given(SECRETS, st.binary(max_size=4), st.sampled_from([str.lower, str.upper]))
+def test_hex_stays_hex_with_the_mask_in_it_which_never_goes_back(secret, around, case):
+    masker = Masker()
+    masker.add("app/clé", secret)
+    masked = masker.result(case((around + secret.encode() + around).hex()))
+    assert bytes.fromhex(masked) == around + "[secret app/clé]".encode() + around
+    assert masker.find_mask(masked) == "[secret app/clé]"
+
+
 def test_a_secret_is_masked_in_a_url_as_the_http_library_prints_it():
     masker, secret = Masker(), 'one/"two"+three é'
     masker.add("key", secret)
@@ -151,6 +160,7 @@ def test_a_password_inside_a_secret_is_masked_and_its_host_is_not(secret):
         quote,
         quote_plus,
         re.escape,
+        lambda text: text.encode().hex().upper(),
         lambda text: json.dumps(text).replace("/", "\\/"),
         *(lambda text, lead=lead: base64.b64encode(lead + text.encode()).decode() for lead in (b"", b"a", b"ab")),
     ],

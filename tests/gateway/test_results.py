@@ -95,3 +95,11 @@ def test_a_page_has_the_length_asked_for_and_a_match_its_line_and_context():
 )
 def test_a_notice_goes_into_structured_content_only_where_the_schema_surely_allows_it(schema, allowed):
     assert allows_notice(schema) is allowed
+
+
+@pytest.mark.parametrize("size", [3000, 100_000])
+def test_extras_that_no_model_sees_are_left_out_only_when_they_pass_the_limit(size):
+    extras, link = {"_meta": {"x": "y" * size}}, {"type": "resource_link", "uri": "x://1", "name": "one"}
+    plain = {"content": [text_block("hello"), IMAGE, link], "structuredContent": {"a": 1}}
+    for result in (plain | extras, plain | {"content": [text_block("hello") | extras, IMAGE | extras, link]}):
+        assert cut_to(result, 48_000, KeptResults()) == (result if size == 3000 else plain)

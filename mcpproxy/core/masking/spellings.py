@@ -91,6 +91,24 @@ class WideSpellings(Spellings):
 
 
 @dataclass(frozen=True)
+class HexSpellings(Spellings):
+    """Finds a secret's bytes in hexadecimal, as a database shows a blob."""
+
+    def found_in(self, text: str) -> set[str]:
+        return {form for form in self._forms if form in text}
+
+    def replacement(self, spelling: str, mask: str) -> str:
+        """The text stays hexadecimal, and holds the mask."""
+        digits = mask.encode().hex()
+        return digits.upper() if spelling.isupper() else digits
+
+    @cached_property
+    def _forms(self) -> set[str]:
+        digits = self.value.encode(errors="replace").hex()
+        return {digits, digits.upper()}
+
+
+@dataclass(frozen=True)
 class Base64Spellings(Spellings):
     """Finds a secret in base64, such as a file's blob, with `lead` other bytes before it in its first group of three.
 
@@ -148,7 +166,7 @@ def spellings_of(value: str, shortest_part: int) -> set[Spellings]:
     if scheme := re.fullmatch(r"(?i:bearer|basic|token) +(\S+)", value.strip()):
         found |= {Spellings(scheme[1])} if len(scheme[1]) >= shortest_part else set()
     if len(bare := scheme[1] if scheme else value.strip()) >= shortest_part:
-        found.add(WideSpellings(bare))
+        found |= {WideSpellings(bare), HexSpellings(bare)}
         found |= {Base64Spellings(form, lead) for form in (bare, json.dumps(bare)[1:-1]) for lead in range(3)}
     for body in _PEM_BODY.findall(value):
         lines = re.sub(r"\\+[nr]", " ", body).split()
