@@ -3,8 +3,8 @@
     python -m benchmarks.stress.writes [--sample N] [COMMAND-NAME...]
 
 After the fault every store must still open. After the repeat the home must be as if nothing had gone wrong, with no
-temporary file and no secret on disk. A write is any file opened for writing, renamed or deleted; the keyring is a
-file-backed one, so its writes count too. It forks, so it needs Linux or macOS.
+temporary file and no secret on disk. A write is any file opened for writing, renamed or deleted, and any
+opening of a database. The keyring is a file-backed one, so its writes count too. It forks, so it needs Linux or macOS.
 """
 
 import argparse
@@ -15,8 +15,10 @@ import os
 import random
 import re
 import shutil
+import sqlite3
 import sys
 import tempfile
+import threading
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -25,10 +27,15 @@ from mcpproxy.admin import approval_answers
 from mcpproxy.cli.main import COMMANDS, cli
 from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.types import Tool
+from mcpproxy.pages import browser
+from mcpproxy.search.models import install, recipe
 from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.config.load import load_config
+from mcpproxy.stores.lessons import LessonStore
 from mcpproxy.stores.pins import Pins
+from tests.support.helpers import visit
 from tests.support.home import Home, Mock
+from tests.support.issuer import Issuer
 from tests.support.keyrings import fake_keyring
 
 TOKEN = "ghp_M4rk3rV4lu3Th4tMu5tN0tL34k0123456789"
@@ -37,9 +44,10 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 
 
 class Lab:
-    """A home with a server, a secret, an approval, a waiting request, a changed tool and two clients."""
+    """A home with a server, a secret, an approval, a waiting request, a changed tool, a lesson and two clients."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, issuer):
+        self.issuer, self.export = issuer, small_export(folder / "export")
         self.root, self.saved = folder / "live", folder / "saved"
         self.output, self.count = folder / "output", folder / "count"
         self.home, self.ring = Home(self.root), fake_keyring(self.root / "ring")
@@ -60,6 +68,7 @@ class Lab:
         self.run(["approve", self.waiting()])
         self.run(["call", "app__write"])
         Pins(self.home.paths).observe("app", [Tool("app", {"name": "new"})])
+        LessonStore(self.home.paths).add("task", "", "q_1", "app__echo")
 
     def waiting(self):
         return Approvals(self.home.paths).requests()[0].id
@@ -67,6 +76,8 @@ class Lab:
     def commands(self):
         """Each by its name: the commands that prepare for it, its words, and its stdin."""
         start = ["--", self.entry["command"], *self.entry["args"]]
+        remote, login = ["add-server", "work", "--url", self.issuer.url], ["login", "work"]
+        pull = ["models", "pull", "--from", str(self.export)]
         return {
             "add-server": ([], ["add-server", "new", "-e", f"TOKEN={TOKEN}", "--profile", "work", *start], ""),
             "remove-server": ([], ["remove-server", "app"], ""),
@@ -81,6 +92,11 @@ class Lab:
             "changes": ([], ["changes", "accept", "app", "--yes"], ""),
             "import": ([], ["import", "export.toml", "--yes"], ""),
             "export": ([], ["export", "user/out.toml"], ""),
+            "login": ([remote], login, ""),
+            "logout": ([remote, login], ["logout", "work"], ""),
+            "forget": ([], ["forget"], ""),
+            "models-pull": ([], pull, ""),
+            "models-export": ([pull], ["models", "export", "user/models"], ""),
             "setup": ([], ["setup", "--yes"], ""),
             "undo": ([["setup", "--yes"]], ["setup", "--undo", "--yes"], ""),
         }
@@ -110,8 +126,8 @@ class Lab:
 
         def on_event(event, arguments):
             nonlocal writes
-            if event in ("os.rename", "os.remove") or (event == "open" and arguments[2] & _WRITING):
-                path = str(arguments[0])
+            if event in ("os.rename", "os.remove", "sqlite3.connect") or (event == "open" and arguments[2] & _WRITING):
+                path = os.path.abspath(str(arguments[0]).removeprefix("file:"))  # noqa: PTH100
                 if path.startswith(str(self.root)) and not re.search(
                     r"ring/(uses|entries\.\d+$)", path * (event == "open")
                 ):
@@ -119,9 +135,12 @@ class Lab:
                     os.pwrite(count, b"%6d" % writes, 0)
                     if writes == at and fault == "kill":
                         os._exit(KILLED)
+                    if writes == at and event == "sqlite3.connect":
+                        raise sqlite3.OperationalError("database or disk is full")
                     if writes == at:
                         raise OSError(errno.ENOSPC, "No space left on device")
 
+        browser.open_browser = follow
         sys.addaudithook(on_event)
         if words[0] == "approve":
             # The command wants a person at a terminal. This is what it does with their answer.
@@ -132,12 +151,13 @@ class Lab:
 
     def state(self):
         """What the person has, without times and random names. Raises if a store is damaged."""
-        paths = self.home.paths
+        paths, config = self.home.paths, load_config(self.home.paths.config)
         for path in paths.data.rglob("*.json"):
             json.loads(path.read_bytes())
+        logged_in = "work" in config.servers and self.run(["call", "work__whoami"])[0] == 0
         files = [path for path in self.root.rglob("*") if path.is_file() and "ring" not in path.parts]
         return {
-            "config": load_config(paths.config),
+            "config": config,
             "clients": {str(path): path.read_bytes() for path in files if self.home.user in path.parents},
             # A set, since a repeated setup may have two records of one change. Its undo removes both.
             "keyring": sorted(
@@ -145,7 +165,10 @@ class Lab:
             ),
             "approvals": sorted(item.tool for item in Approvals(paths).held()),
             "changes": [change.tool.name for change in Pins(paths).changes("app")],
-            "temporary files": [path.name for path in files if path.suffix == ".tmp"],
+            "lessons": list(LessonStore(paths).read()),
+            "models": install.status(paths.models, verify=True).detail,
+            "login works": logged_in,
+            "temporary files": [path.name for path in files if path.suffix == ".tmp" or ".int8-" in str(path)],
             "secrets on disk": [path.name for path in files if TOKEN.encode() in path.read_bytes()],
         }
 
@@ -154,18 +177,43 @@ class Lab:
         shutil.copytree(source, target)
 
 
+def follow(link):
+    """Stands for a person who logs in at once."""
+    threading.Thread(target=visit, args=(link,), daemon=True).start()
+    return True
+
+
+def small_export(folder):
+    """An export of the models with a few bytes in each file, since it is copied for every trial."""
+    for pack in recipe.current().packs:
+        files = {
+            f"{model}/{file}": folder / pack.folder_name / model / file
+            for model in pack.models
+            for file in install.FILES
+        }
+        for name, path in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(name)
+        listed = {name: {"bytes": len(name), "sha256": recipe.sha256(path)} for name, path in files.items()}
+        receipt = {"version": install.RECEIPT_VERSION, "files": listed}
+        (folder / pack.folder_name / install.RECEIPT).write_text(json.dumps(receipt))
+    return folder
+
+
 def faults_of(lab, name, sample):
     """Try one command. Yields a sentence for each trial, which is empty if all was well."""
     before, words, stdin = lab.commands()[name]
     for command in before:
         lab.run(command)
     lab.copy(lab.root, lab.saved)
+    tokens = dict(lab.issuer.access), dict(lab.issuer.refresh)
     status, writes = lab.run(words, stdin)
     assert status == 0 and writes, f"{name}: {lab.output.read_text()}"
     wanted = lab.state()
     trials = [(fault, at) for fault in ("kill", "error") for at in range(1, writes + 1)]
     for fault, at in random.Random(name).sample(trials, min(sample, len(trials))) if sample else trials:
         lab.copy(lab.saved, lab.root)
+        lab.issuer.access, lab.issuer.refresh = map(dict, tokens)
         problems = []
         for attempt in ((fault, at), ()):
             if lab.run(words, stdin, *attempt)[0] == CRASHED:
@@ -187,11 +235,15 @@ def main():
     for module in {f"cli.{place.partition(':')[0]}" for place in COMMANDS.values()} | {
         "admin.setup.move",
         "admin.terminal",
+        "upstream.oauth.flow",
+        "protocol.http",
+        "gateway.use",
+        "runtime",
     }:
         importlib.import_module(f"mcpproxy.{module}")
     trials = failures = 0
-    with tempfile.TemporaryDirectory() as folder:
-        lab, first = Lab(Path(folder).resolve()), Path(folder, "first")
+    with tempfile.TemporaryDirectory() as folder, Issuer() as issuer:
+        lab, first = Lab(Path(folder).resolve(), issuer), Path(folder, "first")
         lab.copy(lab.root, first)
         for name in options.names or lab.commands():
             lab.copy(first, lab.root)
