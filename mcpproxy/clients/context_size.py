@@ -10,12 +10,17 @@ from mcpproxy.core.types import Tool, compact
 INSTRUCTIONS_CHARACTERS = 4096
 
 
+def is_claude_code(client: str) -> bool:
+    """`client` is a name from `setup --client`, or the one in a client's handshake."""
+    return client.lower().replace(" ", "-") == "claude-code"
+
+
 def searches_by_itself(client: str, env: Mapping[str, str] | None = None) -> bool:
     """Whether the client keeps only tools' names in context, and loads a definition when its model asks.
 
-    `client` is a name from `setup --client`, or the one in a client's handshake. Only Claude Code was measured.
+    Only Claude Code was measured.
     """
-    if client.lower().replace(" ", "-") != "claude-code":
+    if not is_claude_code(client):
         return False
     env = env or {}
     if choice := env.get("ENABLE_TOOL_SEARCH"):

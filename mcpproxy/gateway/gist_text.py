@@ -16,8 +16,11 @@ MAX_GIST_BYTES = 200
 MIN_GIST_BYTES, MIN_NAME_BYTES = 40, 6
 MAX_SENTENCES = 12
 TOPICS = 4
+# The weight of a gist that says when to use its app.
+SAYS_WHEN = 3
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。！？]|\n\s*(?=[\n#*-])")
+_TITLE = re.compile(r"\A\s*#+ [^\n]*\n(?=\s*\S)")
 _WHEN = re.compile(r"\b(?:use|prefer|call|consult) (?:me|this|these|it)\b|\bwhenever\b", re.IGNORECASE)
 _PREAMBLE = re.compile(
     r"^(?:(?:use (?:me|this|these)|this|an?|the)(?: official)?(?: mcp| model context protocol)? (?:server|tools?)"
@@ -40,12 +43,14 @@ class Gist:
 
 def gist(app: str, described: str, own: str, instructions: str, tool_names: Sequence[str]) -> Gist:
     """From the user's description, the server's own, its instructions and its tools' names. Any may be empty."""
+    if (title := _TITLE.match(instructions)) and not _WHEN.search(title[0]):
+        instructions = instructions[title.end() :]
     sentences = [line for part in _SENTENCE_END.split(instructions) if (line := _plain(part))][:MAX_SENTENCES]
     when = next((line for line in sentences if _WHEN.search(line)), "")
     described, own = _plain(described), _plain(own)
     if when:
         # It is what the model would miss most, so it goes where a cut leaves it.
-        return Gist("; ".join(filter(None, [_PREAMBLE.sub("", when), described])), 3)
+        return Gist("; ".join(filter(None, [_PREAMBLE.sub("", when), described])), SAYS_WHEN)
     telling = (said for said in (own, *sentences) if len(text.words(said)) > 3 or not said.isascii())
     if said := described or _PREAMBLE.sub("", next(telling, "")):
         return Gist(said, 2)

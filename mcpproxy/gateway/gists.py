@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from mcpproxy import __version__
+from mcpproxy.clients.context_size import is_claude_code
 from mcpproxy.core.types import compact, digest
 from mcpproxy.gateway.context import Context
 from mcpproxy.gateway.definitions import gateway_tools, listing_size
-from mcpproxy.gateway.gist_text import Gist, app_list, gist
+from mcpproxy.gateway.gist_text import SAYS_WHEN, Gist, app_list, gist
 from mcpproxy.gateway.select_guidance import said_of
 from mcpproxy.policy.rules import Rules
 from mcpproxy.stores.catalogs import Catalog, CatalogStore
@@ -19,7 +20,7 @@ HANDSHAKE = "The user's apps are behind this server. Find their tools with selec
 BUDGET_BYTES, FEW_APPS, FURTHER_APP_BYTES = 3450, 5, 150
 # Clients cut a description, and a server's instructions, at 2,048 characters.
 MAX_CHARS = 2040
-_APPS = " Apps: "
+_APPS, _SOME_APPS = " Apps: ", " Among them: "
 
 
 class AppGists:
@@ -34,26 +35,23 @@ class AppGists:
         self._rules: object = None
         self._gists: dict[str, Gist] = {}
         self._unlisted: set[str] = set()
-        self._lists: dict[int, str] = {}
-        self._rooms = 0, 0
+        self._texts: tuple[str, str] | None = None
 
     def handshake(self) -> str:
-        self._follow()
-        return _handshake(self._list(self._rooms[1]))
+        return self._current()[1]
 
     def apps(self) -> str:
         """The list for the description of select_tools."""
-        self._follow()
-        return self._list(self._rooms[0])
+        return self._current()[0]
 
     def size(self) -> int:
         """The bytes that the client holds before any search."""
         return listing_size(self._context.settings.rules, self.apps()) + len(self.handshake().encode())
 
-    def _list(self, room: int) -> str:
-        if room not in self._lists:
-            self._lists[room] = app_list(self._gists, room)
-        return self._lists[room]
+    def _current(self) -> tuple[str, str]:
+        self._follow()
+        self._texts = self._texts or app_texts(self._context.settings.rules, self._gists, self._context.client.name)
+        return self._texts
 
     def _follow(self) -> None:
         rules, servers = self._context.settings.rules, self._context.pool.servers
@@ -64,17 +62,16 @@ class AppGists:
             cached = self._cache.read() if keys else {}
             known = {name: Gist(*cached[key]) for name, key in keys.items() if key in cached}
             self._gists = {name: known.get(name) or self._gist(name) for name in names}
-            self._rules, self._lists = rules, {}
+            self._rules, self._texts = rules, None
             fresh = [] if self._context.settings.hooks.has_access else [name for name in names if name not in known]
             self._unlisted = {name for name in fresh if servers[name].catalog is None}
             if keys.keys() - known.keys() - self._unlisted:
                 listed = {key: self._gists[name] for name, key in keys.items() if name not in self._unlisted}
                 self._cache.add({key: (found.words, found.weight) for key, found in listed.items()})
-            self._rooms = _rooms(rules, len(names))
         for name in [name for name in self._unlisted if name in servers and servers[name].catalog]:
             self._unlisted.remove(name)
             if (found := self._gist(name)).weight > 1:
-                self._gists[name], self._lists = found, {}
+                self._gists[name], self._texts = found, None
 
     def _cache_keys(self, names: list[str]) -> dict[str, str]:
         """For each app whose gist follows from its cached catalog and the config alone, a digest of the two."""
@@ -103,25 +100,30 @@ class AppGists:
         return gist(name, described, own, instructions, [tool.name for tool in allowed])
 
 
-def standing_bytes(rules: Rules, catalogs: Mapping[str, Catalog]) -> int:
-    """What `AppGists.size` will be for a client with these rules and cached catalogs, but for any hidden lines."""
+def standing_bytes(rules: Rules, catalogs: Mapping[str, Catalog], client: str) -> int:
+    """At most what `AppGists.size` will be. Hooks and pins, which only a running proxy can ask, may hide some words."""
     gists = {}
     for name, server in rules.servers.items():
         if server.enabled:
             catalog = catalogs.get(name) or Catalog()
             names = [tool.name for tool in catalog.tools if rules.allows(tool)]
             gists[name] = gist(name, server.description or "", catalog.description, catalog.instructions, names)
-    in_tool, in_handshake = (app_list(gists, room) for room in _rooms(rules, len(gists)))
-    return listing_size(rules, in_tool) + len(_handshake(in_handshake).encode())
+    apps, handshake = app_texts(rules, gists, client)
+    return listing_size(rules, apps) + len(handshake.encode())
 
 
-def _handshake(apps: str) -> str:
-    return f"{HANDSHAKE}{_APPS}{apps}" if apps else HANDSHAKE
+def app_texts(rules: Rules, gists: Mapping[str, Gist], client: str) -> tuple[str, str]:
+    """The list of apps for the description, and the whole handshake.
 
-
-def _rooms(rules: Rules, apps: int) -> tuple[int, int]:
-    """The bytes that the list of apps may take in the description and in the handshake."""
+    Most clients may show their model only one of the two. Claude Code sends both with every request, so its handshake
+    repeats only the apps that say when to use them.
+    """
     bare = gateway_tools(rules, apps="-")
-    budget = BUDGET_BYTES + FURTHER_APP_BYTES * max(0, apps - FEW_APPS)
-    half = (budget - len(compact(bare).encode()) - len(HANDSHAKE + _APPS)) // 2
-    return min(half, MAX_CHARS - len(bare[0]["description"])), min(half, MAX_CHARS - len(HANDSHAKE + _APPS))
+    budget = BUDGET_BYTES + FURTHER_APP_BYTES * max(0, len(gists) - FEW_APPS)
+    half = (budget - len(compact(bare).encode()) - len(HANDSHAKE + _SOME_APPS)) // 2
+    in_tool = app_list(gists, min(half, MAX_CHARS - len(bare[0]["description"])))
+    lead = _APPS
+    if is_claude_code(client):
+        lead, gists = _SOME_APPS, {name: found for name, found in gists.items() if found.weight == SAYS_WHEN}
+    in_handshake = app_list(gists, min(half, MAX_CHARS - len(HANDSHAKE + lead)))
+    return in_tool, f"{HANDSHAKE}{lead}{in_handshake}" if in_handshake else HANDSHAKE

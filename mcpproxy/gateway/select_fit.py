@@ -14,6 +14,8 @@ from mcpproxy.search.messages import FoundTool, TaskAnswer
 # Kept free for the caller's own fields and notes.
 _ENVELOPE_BYTES = 600
 _ECHO_CHARS = 200
+# How much of its description a tool has when its schema is left out, and when it is also unlikely.
+_SUMMARY_CHARS, _GLIMPSE_CHARS = 120, 60
 _ADVICE = {
     "weak": "These may not fit: read them first, or reword the task as an action and its object.",
     "none": "No tool fits. Reword the task, see list_apps, or tell the user that no connected app does this.",
@@ -57,12 +59,12 @@ def fit_results(
     answers: list[TaskAnswer], tools: Mapping[str, Tool], reserved: int = 0, budget: ReplyBudget = BUDGET
 ) -> list[TaskReply]:
     """`reserved` bytes of the whole reply are taken by something else."""
-    rows = [_entries(number, answer, tools) for number, answer in enumerate(answers)]
+    rows = [_entries(number, answer, tools, budget) for number, answer in enumerate(answers)]
     entries = [entry for row in rows for entry in row]
     results = [_outline(answer, row) for answer, row in zip(answers, rows, strict=True)]
-    notes = len(results) * len(f',"note":" {_OMITTED}"')
-    most = budget.whole - reserved - _ENVELOPE_BYTES - notes
-    modest = budget.first_task + budget.further_task * (len(answers) - 1) - notes
+    note = len(f',"note":" {_OMITTED}"')
+    most = budget.whole - reserved - _ENVELOPE_BYTES - note
+    modest = budget.first_task + budget.further_task * (len(answers) - 1) - note
     size = _size(results)
     size -= _shorten(entries, size - most)
 
@@ -97,12 +99,12 @@ def fit_results(
             if (twin := shown.get(entry.found.name)) and twin.task < entry.task:
                 entry.listed = _reminder(entry)
         result["tools"] = [entry.listed for entry in row]
-        if any(entry.found.name not in shown for entry in row):
-            result["note"] = f"{result.get('note', '')} {_OMITTED}".lstrip()
+    if lacking := next((results[entry.task] for entry in entries if entry.found.name not in shown), None):
+        lacking["note"] = f"{lacking.get('note', '')} {_OMITTED}".lstrip()
     return results
 
 
-def _entries(number: int, answer: TaskAnswer, tools: Mapping[str, Tool]) -> list[_Entry]:
+def _entries(number: int, answer: TaskAnswer, tools: Mapping[str, Tool], budget: ReplyBudget) -> list[_Entry]:
     scores = [found.scores.get("final", 0.0) for found in answer.tools]
     odds = [math.exp(score - max(scores)) for score in scores]
     entries, worth = [], 3.0
@@ -110,7 +112,8 @@ def _entries(number: int, answer: TaskAnswer, tools: Mapping[str, Tool]) -> list
         if place:
             worth = min(worth, 2.0 if found.named or found.comes_first else odds[place] / sum(odds))
         tool = tools[found.name]
-        brief = ListedTool(name=found.name, description=tool.summary(), schema_omitted=True, signature=signature(tool))
+        summary = tool.summary(_GLIMPSE_CHARS if answer.trimmed and worth < budget.unlikely else _SUMMARY_CHARS)
+        brief = ListedTool(name=found.name, description=summary, schema_omitted=True, signature=signature(tool))
         entries.append(_Entry(number, place, found, tool, worth, _with_needs(brief, found)))
     return entries
 
@@ -155,7 +158,7 @@ def _whole(entry: _Entry) -> ListedTool:
 
 def _reminder(entry: _Entry) -> ListedTool:
     brief = entry.listed
-    summary = entry.tool.summary() if "input_schema" in brief else brief["description"]
+    summary = entry.tool.summary(_GLIMPSE_CHARS) if brief["description"] else ""
     listed = ListedTool(name=brief["name"], description=summary, schema_omitted=True, shown_above=True)
     if "needs" in brief:
         listed["needs"] = brief["needs"]

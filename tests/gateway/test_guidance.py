@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 
 from mcpproxy.core.types import compact
 from mcpproxy.gateway.gist_text import Gist, app_list, gist
+from mcpproxy.gateway.gists import app_texts
+from mcpproxy.policy.rules import Rules
 from mcpproxy.stores.catalogs import CatalogStore
+from mcpproxy.stores.config.model import Config
 from tests.support.described import DescribedServer, proxy, select
 
 LONG = "Amounts are in cents.\nUse void_entry to undo one.\n" + "Dates are local. " * 60
@@ -127,6 +130,16 @@ def test_of_a_hundred_apps_the_last_is_told_like_the_first(home):
         assert len(text) <= 2048
         assert all(name in text for name in others)
         assert "zz-docs (whenever a library" in text
+
+
+def test_a_client_that_shows_both_lists_is_told_twice_only_when_to_use_an_app():
+    said = {"docs": DOCS, "ledger": "# Ledger Server: Server Instructions\n\nAmounts are in cents."}
+    gists = {name: gist(name, "", "", text, []) for name, text in said.items()}
+    docs = "docs (whenever a library or framework comes up, even a well-known one)"
+    apps, handshake = app_texts(Rules(Config(), None), gists, "claude-code")
+    assert apps == f"{docs}, ledger (Amounts are in cents)"
+    assert handshake.endswith(docs)
+    assert app_texts(Rules(Config(), None), gists, "cursor")[1].endswith(apps)
 
 
 @settings(max_examples=50)

@@ -80,7 +80,7 @@ def saving(paths: Paths, machine: Machine, config: Config, view: ClientView, pro
     before = held_directly(client, tools, {name: catalog.instructions for name, catalog in catalogs.items()}, env)
     if rules.recommendation:
         exposed = sum(definition_bytes(tool.full_name, tool.definition) for tool in tools if rules.exposes(tool))
-        after = standing_bytes(rules, catalogs) + exposed
+        after = standing_bytes(rules, catalogs, client) + exposed
     else:
         renamed = [dataclasses.replace(tool, server=f"mcpproxy__{tool.server}") for tool in tools]
         after = before + held_directly(client, renamed, {}, env) - held_directly(client, tools, {}, env)
