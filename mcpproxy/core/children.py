@@ -13,7 +13,6 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from signal import Signals
 from typing import IO
 
@@ -27,16 +26,22 @@ async def open_child(
     argv: Sequence[str], env: Mapping[str, str], cwd: str | os.PathLike[str] | None
 ) -> anyio.abc.Process:
     """A process with three pipes, in a session of its own. It cannot be cancelled, so no process is ever lost."""
+    child: anyio.abc.Process
+    pipe = subprocess.PIPE
+
+    def start() -> subprocess.Popen[bytes]:
+        return subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True)
+
     with anyio.CancelScope(shield=True):
         if sys.platform == "win32":
-            return await anyio.open_process(argv, env=env, cwd=cwd)
-        pipe = subprocess.PIPE
-        start = partial(subprocess.Popen, argv, 0, None, pipe, pipe, pipe, env=env, cwd=cwd, start_new_session=True)
-        # A limiter of its own, so that a start never queues behind searches or slower starts.
-        process = await anyio.to_thread.run_sync(start, limiter=anyio.CapacityLimiter(1))
-        assert process.stdin and process.stdout and process.stderr
-        streams = await _Input.of(process.stdin), await _Output.of(process.stdout), await _Output.of(process.stderr)
-        return _Child(process, *streams)
+            child = await anyio.open_process(argv, env=env, cwd=cwd)
+        else:
+            # A limiter of its own, so that a start never queues behind searches or slower starts.
+            process = await anyio.to_thread.run_sync(start, limiter=anyio.CapacityLimiter(1))
+            assert process.stdin and process.stdout and process.stderr
+            outputs = await _Output.of(process.stdout), await _Output.of(process.stderr)
+            child = _Child(process, await _Input.of(process.stdin), *outputs)
+    return child
 
 
 class _Input(anyio.abc.ByteSendStream):

@@ -44,8 +44,8 @@ class PingFilter:
         except ValueError:
             return False
         match message:
-            case {"jsonrpc": "2.0", "method": "ping", "id": number} if type(number) in (int, str):
-                params = message.get("params", {})
+            case {"jsonrpc": "2.0", "method": "ping", "id": number, **rest} if type(number) in (int, str):
+                params = rest.get("params", {})
                 if isinstance(params, dict) and (result := self._result_for(params)) is not None:
                     self._post(wire.encode({"jsonrpc": "2.0", "id": number, "result": result}))
                     return True
