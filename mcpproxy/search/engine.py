@@ -66,7 +66,7 @@ class SearchEngine:
         by_name = result.only_names and any(hit.named for hit in result.hits)
         only_names = by_name and not limit
         listed = (
-            result.hits[:limit] if limit else [h for h in result.hits if h.named] if only_names else trim(result).hits
+            result.hits[:limit] if limit else [h for h in result.hits if h.named] if only_names else self._trim(result)
         )
         first_steps = [] if limit or only_names or not listed else self._first_steps(result, listed)
         if first_steps:
@@ -91,6 +91,11 @@ class SearchEngine:
 
     def close(self) -> None:
         self.ranker.close()
+
+    def _trim(self, result: TaskResult) -> list[Hit]:
+        """A task whose first tool lacks an id has earlier steps, though it states none."""
+        is_chain = bool(result.hits and self._by_meaning.lacking(result.task, result.hits[0].tool))
+        return trim(replace(result, several_steps=True) if is_chain else result).hits
 
     def _first_steps(self, result: TaskResult, listed: list[Hit]) -> list[Hit]:
         """The best supplier of each id that the first tool needs, if it is a sure one and there is room."""

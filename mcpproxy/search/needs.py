@@ -69,6 +69,7 @@ class Needs:
     def __init__(self, tools: Sequence[Tool], embeddings: Embeddings | None = None) -> None:
         self._tools, self._embeddings = tools, embeddings
         self._profile, self._about = cache(Profile), cache(self._find_about)
+        self._handles = cache(self._find_handles)
         self._known: dict[tuple[Tool, Handle], list[Supplier]] = {}
         self._embed = lru_cache(1000)(embeddings.of_text) if embeddings else None
 
@@ -78,12 +79,19 @@ class Needs:
 
     def suppliers(self, task: str, tool: Tool, vector: Floats | None = None) -> dict[str, list[Supplier]]:
         """As `of`. With the task's `vector`, a supplier that suits the task comes before one that doesn't."""
-        wanted = self.handles(tool)
-        given = handles.given(task, wanted) if wanted else set()
-        found = {h.parameter: self._ordered(self._likely(tool, h), vector) for h in wanted if h not in given}
+        found = {h.parameter: self._ordered(self._likely(tool, h), vector) for h in self.lacking(task, tool)}
         return {parameter: suppliers[:MAX_SUPPLIERS] for parameter, suppliers in found.items() if suppliers}
 
+    def lacking(self, task: str, tool: Tool) -> list[Handle]:
+        """The ids that the tool requires and the task doesn't give."""
+        wanted = self.handles(tool)
+        given = handles.given(task, wanted) if wanted else set()
+        return [handle for handle in wanted if handle not in given]
+
     def handles(self, tool: Tool) -> list[Handle]:
+        return self._handles(tool)
+
+    def _find_handles(self, tool: Tool) -> list[Handle]:
         needy, siblings = self._profile(tool), self._by_server.get(tool.server, [])[:MAX_STRANGERS]
         return [settled(own, needy, (self._profile(t) for t in siblings if t is not tool)) for own in needy.handles]
 

@@ -170,3 +170,8 @@ def test_more_names_the_next_candidates(search):
     answer = search("when do you open", limit=1)
     assert len(answer.more) == 5
     assert answer.tools[0].name not in answer.more
+
+
+def test_the_tail_is_listed_only_while_the_first_tool_lacks_an_id(search):
+    assert len(search("get the awards of the author Le Guin").tools) == 5
+    assert len(search("get the awards of the author 48113").tools) < 5
