@@ -7,27 +7,28 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from statistics import mean
 
 import click
 
 from benchmarks.engines import candidates, open_engine
-from mcpproxy.core.types import Tool
 from mcpproxy.evaluation.sets import read_queries, read_tools
+from mcpproxy.search.engine import SearchEngine
 from mcpproxy.search.habits import HABIT_WEIGHTS, Habits, HabitWeights, pack
 from mcpproxy.search.hits import TaskResult
 from mcpproxy.stores.lessons import HABIT, Lesson, task_key
 
 MAX_TASKS = 500
 ROUNDS = 20
-TRIALS = [HabitWeights(alike, boost) for alike in (0.5, 0.6, 0.65, 0.7) for boost in (8, 16, 24)]
+TRIALS = [HabitWeights(*some) for some in product((0.5, 0.55, 0.65), (12, 24), (0.03, 0.06, 0.12))]
 Case = tuple[TaskResult, frozenset[str]]
 
 
-def replay(cases: list[Case], tools: dict[str, Tool], weights: HabitWeights) -> str:
+def replay(cases: list[Case], engine: SearchEngine, weights: HabitWeights) -> str:
     """Each round teaches half of the tasks of half of the tools, three times each, and then searches for all tasks."""
-    before, after = defaultdict(list), defaultdict(list)
+    tools, before, after = engine.searchable.by_name, defaultdict(list), defaultdict(list)
     for seed in range(ROUNDS):
         draw = random.Random(seed)
         used = set(draw.sample(sorted(tools), len(tools) // 2))
@@ -37,11 +38,15 @@ def replay(cases: list[Case], tools: dict[str, Tool], weights: HabitWeights) -> 
             if min(gold) in used and draw.random() < 0.5
         }
         lessons = {key: Lesson(pack(result.vector), {"q": {tool: HABIT}}) for key, (result, tool) in taught.items()}
-        habits, called = Habits(lessons, weights), {tool for _, tool in taught.values()}
+        habits, called = Habits(lessons, engine.ranker.tool_vectors, weights), {tool for _, tool in taught.values()}
+        apps = {tools[name].server for name in called}
         for result, gold in cases:
             group = "same task" if task_key(result.task) in taught else "same tool" if gold & called else "other tools"
             learned = habits.apply(result, tools)
-            for name in (group, *(["all new tasks"] if group != "same task" else [])):
+            groups = [group] if group == "same task" else [group, "all new tasks"]
+            if group == "other tools" and apps.isdisjoint(tools[name].server for name in gold):
+                groups.append("other apps")
+            for name in groups:
                 before[name].append(result.hits[0].tool.full_name in gold)
                 after[name].append(learned.hits[0].tool.full_name in gold)
     return ", ".join(f"{group} {mean(before[group]):.1%} to {mean(after[group]):.1%}" for group in sorted(before))
@@ -59,8 +64,8 @@ def main(folders: tuple[Path, ...], tune: bool) -> None:
         queries = random.Random(0).sample(queries, min(len(queries), MAX_TASKS))
         cases = [(candidates(engine, query.text), query.needs[0]) for query in queries]
         for weights in TRIALS if tune else [HABIT_WEIGHTS]:
-            figures = replay(cases, {tool.full_name: tool for tool in tools}, weights)
-            click.echo(f"{folder.name}, from {weights.alike} by {weights.boost}: {figures}")
+            figures = replay(cases, engine, weights)
+            click.echo(f"{folder.name}, from {weights.alike} by {weights.boost}, drift {weights.drift}: {figures}")
         engine.close()
 
 

@@ -34,7 +34,7 @@ class SearchEngine:
     def __init__(self, paths: Paths, models: Models) -> None:
         self.ranker, self._models = Ranker(paths, models), models
         self._lessons = LessonStore(paths)
-        self._habits: tuple[object, Habits] = None, Habits({})
+        self._habits: tuple[object, Habits] = None, Habits({}, self.ranker.tool_vectors)
         self.searchable = Searchable([])
         self._by_meaning = self._by_words = Needs([])
 
@@ -121,5 +121,5 @@ class SearchEngine:
 
     def _current_habits(self) -> Habits:
         if (stamp := self._lessons.stamp()) != self._habits[0]:
-            self._habits = stamp, Habits(self._lessons.read())
+            self._habits = stamp, Habits(self._lessons.read(), self.ranker.tool_vectors)
         return self._habits[1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import binascii
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,10 +20,12 @@ from mcpproxy.stores.lessons import HABIT, Lesson, task_key
 class HabitWeights:
     """benchmarks/learning.py replays a set with them."""
 
-    alike: float = 0.65
+    alike: float = 0.55
     """The cosine from which another task's lesson starts to count."""
-    boost: float = 16.0
+    boost: float = 12.0
     """What a habit adds to a tool's score for the very same task. A score is a log-chance."""
+    drift: float = 0.06
+    """A lesson is void once a task leans this much further than the taught one towards its own first tool."""
     outside: float = 2.0
     """How far behind the last candidate a tool is taken to be when it is not among them."""
     lead: float = 1.0
@@ -31,6 +33,8 @@ class HabitWeights:
 
 
 HABIT_WEIGHTS = HabitWeights()
+# A smaller gain than this is none.
+NEGLIGIBLE = 0.25
 
 
 def pack(vector: Sequence[float] | None) -> str:
@@ -58,8 +62,13 @@ def _mark() -> str:
 class Habits:
     """One version of the lessons, ready to rank with."""
 
-    def __init__(self, lessons: Mapping[str, Lesson], weights: HabitWeights = HABIT_WEIGHTS) -> None:
-        self._weights = weights
+    def __init__(
+        self,
+        lessons: Mapping[str, Lesson],
+        tool_vectors: Callable[[Sequence[Tool]], Floats],
+        weights: HabitWeights = HABIT_WEIGHTS,
+    ) -> None:
+        self._tool_vectors, self._weights = tool_vectors, weights
         self._rows = {key: row for row, key in enumerate(lessons)}
         self._uses = [lesson.uses() for lesson in lessons.values()]
         self._vectors = np.array([_unpack(lesson.vector) for lesson in lessons.values()]).reshape(-1, WIDTH)
@@ -69,11 +78,7 @@ class Habits:
         if result.only_names or not result.hits:
             return result
         own = self._rows.get(task_key(result.task))
-        boosts = {
-            name: boost
-            for name, boost in self._boosts(result, own).items()
-            if name in tools and app in (None, tools[name].server)
-        }
+        boosts = self._boosts(result, own, tools, app)
         if not boosts:
             return result
         hits = {hit.tool.full_name: hit for hit in result.hits}
@@ -90,11 +95,14 @@ class Habits:
         match = "good" if habits else "weak" if result.match == "none" and order[0] in boosts else result.match
         return replace(result, hits=ranked, best=ranked[0].tool, match=match)
 
-    def _boosts(self, result: TaskResult, own: int | None) -> dict[str, float]:
+    def _boosts(
+        self, result: TaskResult, own: int | None, tools: Mapping[str, Tool], app: str | None
+    ) -> dict[str, float]:
         """Each tool gains by its one most telling lesson, so no number of them can add up to more."""
         weights, nearness = self._weights, np.zeros(len(self._uses), np.float32)
+        task = np.asarray(result.vector or np.zeros(WIDTH), np.float32)
         if result.vector is not None:
-            cosines = np.einsum("ij,j->i", self._vectors, np.asarray(result.vector, np.float32))
+            cosines = np.einsum("ij,j->i", self._vectors, task)
             nearness = np.clip((cosines - weights.alike) / (1 - weights.alike), 0, 1)
         if own is not None:
             nearness[own] = 1
@@ -103,8 +111,24 @@ class Habits:
             for name, uses in self._uses[row].items():
                 # Squared, so that one stray call or a faint likeness moves little.
                 boost = weights.boost * (float(nearness[row]) * min(uses, HABIT) / HABIT) ** 2
-                boosts[name] = max(boosts.get(name, 0), boost)
+                least = boosts.get(name, NEGLIGIBLE)
+                if boost <= least or name not in tools or app not in (None, tools[name].server):
+                    continue
+                if row != own:
+                    boost *= self._bearing(task - self._vectors[row], result.hits[0].tool, tools[name])
+                if boost > least:
+                    boosts[name] = boost
         return boosts
+
+    def _bearing(self, difference: Floats, first: Tool, taught: Tool) -> float:
+        """How far a lesson bears on another task, from 0 to 1.
+
+        Two tasks may be alike in all but the very thing that tells two tools apart: "find a bus" and "book a bus". So a
+        lesson fades as far as the `difference` of the tasks points from the taught tool to the new task's first.
+        """
+        way = np.subtract(*self._tool_vectors([first, taught]))
+        lean = float(way @ difference) / max(float(np.linalg.norm(way)), 1e-6)
+        return min(max(1 - lean / self._weights.drift, 0), 1)
 
 
 def _raised(hit: Hit, score: float) -> Hit:

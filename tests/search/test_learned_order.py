@@ -1,0 +1,38 @@
+"""How far a lesson carries to other tasks, with the real models."""
+
+import pytest
+
+from mcpproxy.search.habits import Habits, HabitWeights, pack
+from mcpproxy.stores.lessons import HABIT, Lesson, task_key
+from tests.support.ranking import names, tool
+
+TOOLS = [
+    tool("buses", "find_bus", "Find a bus journey between two cities"),
+    tool("buses", "buy_bus_ticket", "Buy tickets for a bus journey"),
+    tool("trains", "find_train", "Find a train journey between two cities"),
+]
+
+
+@pytest.fixture
+def first_after(make_ranker, shared_home):
+    ranker = make_ranker(TOOLS, shared_home)
+
+    def first(taught, used, task, **weights):
+        lesson, result = ranker.rank([taught, task], limit=3).results
+        lessons = {task_key(taught): Lesson(pack(lesson.vector), {"q": {used: HABIT}})}
+        habits = Habits(lessons, ranker.tool_vectors, HabitWeights(**weights))
+        return names(habits.apply(result, {each.full_name: each for each in TOOLS}))[0]
+
+    return first
+
+
+def test_a_lesson_leaves_a_like_task_that_differs_in_just_what_tells_two_tools_apart(first_after):
+    case = "find a bus from Leeds to York on Friday", "buses__find_bus", "find a train from Leeds to York on Friday"
+    assert first_after(*case, boost=40) == "trains__find_train"
+    assert first_after(*case, drift=100, boost=40) == "buses__find_bus"
+
+
+def test_a_correction_carries_to_a_task_that_differs_in_its_values(first_after):
+    taught, task = "a journey from Leeds to York on Friday", "a journey from Leeds to York on Monday"
+    for used in ("buses__find_bus", "trains__find_train"):
+        assert first_after(taught, used, task) == used
