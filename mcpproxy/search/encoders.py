@@ -10,7 +10,8 @@ import json
 import logging
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -28,6 +29,7 @@ from mcpproxy.search.tokenizer import Tokenizer, Tokenizers
 log = logging.getLogger(__name__)
 
 Floats = NDArray[np.float32]
+A = TypeVar("A")
 T = TypeVar("T")
 
 WIDTH = 384
@@ -180,6 +182,11 @@ class Models:
             raise ModelsUnavailable(
                 f"The ranking models could not be loaded ({str(error)[:200]}). Run: mcpproxy models pull"
             ) from error
+
+
+def side_by_side(function: Callable[[A], T], items: Sequence[A], pool: Executor | None) -> list[T]:
+    """Model calls on the pool's threads. A single one stays on the caller's, and so may use the pool itself."""
+    return list(pool.map(function, items) if pool and len(items) > 1 else map(function, items))
 
 
 def return_memory() -> None:

@@ -60,6 +60,8 @@ class SearchScope:
         self.names = ToolNames(self.tools)
         self.keywords = Keywords(vocabulary, [fields(tool) for tool in self.tools], self.servers)
         self.deprecated = np.array([text.is_deprecated(tool) for tool in self.tools], bool)
+        self.foreign: dict[int, bool] = {}
+        """Whether a description is not English, for the tools that were reranked so far."""
         self.native_vectors: dict[int, Floats] = {}
         """Of the tools that tasks in other languages have shortlisted so far."""
 

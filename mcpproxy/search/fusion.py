@@ -61,8 +61,8 @@ class Weights:
     crowd: float = 5.0
     typos: bool = True
     reranker: float = 0.7
-    candidates: int = 4
-    margin: float = 2.5
+    candidates: int = 3
+    margin: float = 2.0
     """A tool this far behind the first is not reranked."""
     tail: float = 8.0
     """With no limit given, a tool this far behind the first is not listed."""

@@ -7,13 +7,23 @@ translation, so texts of all languages lie in the same two spaces and each tool 
 from __future__ import annotations
 
 import logging
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
 
 from mcpproxy.core.types import Tool
 from mcpproxy.search import language, text
-from mcpproxy.search.encoders import TASK_TOKENS, TOOL_TOKENS, WIDTH, Embedder, Floats, Models, ModelsUnavailable
+from mcpproxy.search.encoders import (
+    TASK_TOKENS,
+    TOOL_TOKENS,
+    WIDTH,
+    Embedder,
+    Floats,
+    Models,
+    ModelsUnavailable,
+    side_by_side,
+)
 from mcpproxy.search.purposes import Purpose
 
 log = logging.getLogger(__name__)
@@ -55,9 +65,9 @@ class Interpreter:
         split = self._embedders[0].tokenizer
         return not language.is_english(words, lambda word: len(split(f" {word}", TASK_TOKENS)))
 
-    def read(self, task: str, depth: int | None = None) -> Meaning:
-        """`depth` asks only that many embedders."""
-        return self._meaning(task, TASK_TOKENS, self._embedders[:depth], TASK_GUESS * self.is_foreign(task))
+    def read(self, task: str, depth: int | None = None, pool: Executor | None = None) -> Meaning:
+        """`depth` asks only that many embedders, and `pool` runs them side by side."""
+        return self._meaning(task, TASK_TOKENS, self._embedders[:depth], TASK_GUESS * self.is_foreign(task), pool)
 
     def describe(self, entry: Tool | Purpose) -> Meaning:
         if isinstance(entry, Purpose):
@@ -69,9 +79,11 @@ class Interpreter:
         """What a foreign task's `native` vector is compared with."""
         return self._models.embedder("multilingual").embed(text.passage(tool), NATIVE_TOOL_TOKENS)[-WIDTH:].copy()
 
-    def _meaning(self, words: str, limit: int, embedders: list[Embedder], share: float) -> Meaning:
+    def _meaning(
+        self, words: str, limit: int, embedders: list[Embedder], share: float, pool: Executor | None = None
+    ) -> Meaning:
         """`share` is that of the multilingual model's guess, and 0 for English."""
-        vectors = np.stack([embedder.embed(words, limit) for embedder in embedders])
+        vectors = np.stack(side_by_side(lambda embedder: embedder.embed(words, limit), embedders, pool))
         if not share or self.depth == 1:
             return Meaning(vectors, share > 0)
         try:

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mcpproxy.search import fusion, match, query, text
-from mcpproxy.search.encoders import Floats, Reranker
+from mcpproxy.search.encoders import Floats, Reranker, side_by_side
 from mcpproxy.search.evidence import SearchScope, TaskEvidence
 from mcpproxy.search.fusion import Weights
 from mcpproxy.search.hits import Hit, Match, TaskResult
 from mcpproxy.search.meaning import Interpreter, Meaning
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 DEFAULT_LIMIT = 5
 WEIGHTS = Weights()
@@ -99,7 +95,10 @@ class TaskSearch:
         meanings: Sequence[Meaning | None] = [None] * len(texts)
         if interpreter:
             depth = view.index.depth if self.rerank else 1
-            meanings = _map(lambda part: interpreter.read(part, depth if part is words else 1), texts, pool)
+            spare = pool if len(texts) == 1 else None
+            meanings = side_by_side(
+                lambda part: interpreter.read(part, depth if part is words else 1, spare), texts, pool
+            )
         vectors = [meaning.vectors if meaning else None for meaning in meanings]
         whole, *parts = map(view.evidence, texts, vectors)
         apps = view.keywords.named_apps(query.keywords(words))
@@ -118,7 +117,7 @@ class TaskSearch:
         self._rerank_foreign(reading, final, pool)
         read = self._rerank(reading, final, pool)
         # The reranker only moves tools up from its least liked, so none falls behind a tool that it did not read.
-        if not any(self._is_foreign(text.description(self.view.tools[row])) for row in read):
+        if not any(map(self._is_foreign_tool, read)):
             for row, score in read.items():
                 final[row] += weights.reranker * (score - min(read.values()))
         return Scores(first, read, fusion.lift_file_tools(final, clues, weights))
@@ -127,7 +126,7 @@ class TaskSearch:
         """What `match` is judged by."""
         leader = self._best(scores.final, 1)[0]
         found = match.signals(self.view, reading.words, reading.clues, scores.final, leader)
-        if leader in scores.reranker and not self._is_foreign(text.description(self.view.tools[leader])):
+        if leader in scores.reranker and not self._is_foreign_tool(leader):
             found["reranker"] = scores.reranker[leader]
         return found
 
@@ -149,7 +148,7 @@ class TaskSearch:
             return {}
         rows = self._best(scores, self.weights.candidates)
         close = [row for row in rows if scores[row] >= scores[rows[0]] - self.weights.margin]
-        found = _map(lambda row: reranker.score(reading.words, self.view.tools[row]), close, pool)
+        found = side_by_side(lambda row: reranker.score(reading.words, self.view.tools[row]), close, pool)
         return dict(zip(close, found, strict=True))
 
     def _rerank_foreign(self, reading: Reading, scores: Floats, pool: Executor | None) -> None:
@@ -159,7 +158,9 @@ class TaskSearch:
             return
         rows, known = self._best(scores, self.weights.shortlist), self.view.native_vectors
         new = [row for row in rows if row not in known]
-        known.update(zip(new, _map(lambda row: interpreter.native(self.view.tools[row]), new, pool), strict=True))
+        known.update(
+            zip(new, side_by_side(lambda row: interpreter.native(self.view.tools[row]), new, pool), strict=True)
+        )
         cosines = np.array([known[row] @ native for row in rows])
         scores[rows] += self.weights.native * (cosines - cosines.min())
 
@@ -180,6 +181,11 @@ class TaskSearch:
 
     def _is_foreign(self, words: str) -> bool:
         return bool(self.interpreter and self.interpreter.is_foreign(words))
+
+    def _is_foreign_tool(self, row: int) -> bool:
+        if row not in self.view.foreign:
+            self.view.foreign[row] = self._is_foreign(text.description(self.view.tools[row]))
+        return self.view.foreign[row]
 
     def _is_word(self, word: str) -> bool:
         """The reranker's vocabulary serves as a dictionary. Without it, only long words are taken for slips."""
@@ -207,7 +213,3 @@ def trim(result: TaskResult, weights: Weights = WEIGHTS) -> TaskResult:
     tail = math.inf if result.several_steps else weights.tail
     floor = max((hit.scores["final"] for hit in hits), default=0) - tail
     return replace(result, hits=[hit for hit in hits if hit.named or hit.scores["final"] >= floor], trimmed=True)
-
-
-def _map(function: Callable[[A], B], items: Sequence[A], pool: Executor | None) -> list[B]:
-    return list(pool.map(function, items) if pool and len(items) > 1 else map(function, items))
