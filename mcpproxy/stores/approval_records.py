@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from mcpproxy.core.types import Json, Tool, digest
@@ -31,15 +31,28 @@ class AskingWindow:
     """A random name of the connection. A command that ends after one call has none."""
 
 
-@dataclass(frozen=True)
-class ApprovalRequest:
-    """One call, as the person is asked about it. The fields with defaults are missing in format version 1."""
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What is to be approved, why, and for which window. The fields with defaults are missing in format version 1."""
 
-    id: str
     tool: str
     server: str
     definition: str
     """A hash of the tool's definition."""
+    target: str = ""
+    """A hash of the server's command or URL."""
+    causes: Sequence[str] = ()
+    profile: str | None = None
+    folder: str = ""
+    window: str = ""
+    pid: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovalRequest(Subject):
+    """One call, as the person is asked about it."""
+
+    id: str
     call: str
     """A hash of the tool, the inputs, the client and the folder."""
     inputs: Json | None
@@ -49,13 +62,6 @@ class ApprovalRequest:
     description: str
     expires: float
     state: Literal["waiting", "once", "decline"] = "waiting"
-    target: str = ""
-    """A hash of the server's command or URL."""
-    causes: Sequence[str] = ()
-    profile: str | None = None
-    folder: str = ""
-    window: str = ""
-    pid: int = 0
 
     @classmethod
     def of(
@@ -130,29 +136,19 @@ class ApprovalRequest:
         return shown_inputs(self.inputs)
 
 
-@dataclass(frozen=True)
-class Grant:
+@dataclass(frozen=True, kw_only=True)
+class Grant(Subject):
     """A standing approval of one tool, whatever its inputs."""
 
     id: str
-    tool: str
-    server: str
-    definition: str
     since: float
     scope: Literal["window", "folder", "always", "everywhere"]
     """`everywhere` is what "always" meant in format version 1: any profile, command or URL, and rule or hook."""
-    target: str = ""
-    causes: Sequence[str] = ()
-    profile: str | None = None
-    folder: str = ""
-    window: str = ""
-    pid: int = 0
 
     @classmethod
     def of(cls, request: ApprovalRequest, scope: Literal["window", "folder", "always"]) -> Grant:
-        shared = ("tool", "server", "definition", "target", "causes", "profile", "folder", "window", "pid")
-        fields = {name: getattr(request, name) for name in shared}
-        return cls(id=f"a_{os.urandom(4).hex()}", since=time.time(), scope=scope, **fields)
+        subject = {field.name: getattr(request, field.name) for field in fields(Subject)}
+        return cls(id=f"a_{os.urandom(4).hex()}", since=time.time(), scope=scope, **subject)
 
     def covers(self, request: ApprovalRequest, cause: str) -> bool:
         if (self.tool, self.definition) != (request.tool, request.definition):
