@@ -49,7 +49,9 @@ def minded() -> Iterator[None]:
         finally:
             loop.remove_reader(lines)
             if shell.poll() is None:
-                os.killpg(shell.pid, signal.SIGKILL)
+                # macOS refuses to signal a group whose processes have all just ended.
+                with suppress(OSError):
+                    os.killpg(shell.pid, signal.SIGKILL)
 
 
 def _start_shell() -> subprocess.Popen[bytes] | None:

@@ -87,11 +87,40 @@ def test_the_files_of_a_dead_holder_block_nobody(posts, record):
     anyio.run(main)
 
 
+def clean_as_macos(folder):
+    """It removes regular files that are three days old, as all are after a long sleep, and leaves sockets."""
+    for path in filter(Path.is_file, folder.iterdir()):
+        path.unlink()
+
+
 @posix_only
-def test_a_listener_puts_back_what_a_cleaner_of_temporary_files_removed(posts):
+def test_a_listener_keeps_its_files_young(posts):
     async def main():
         async with listening(posts, []) as endpoint:
-            shutil.rmtree(posts.folder)
+            for path in (files := list(posts.folder.iterdir())):
+                os.utime(path, (0, 0))
+            endpoint.keep()
+            assert len(files) == 3 and all(path.stat().st_atime and path.stat().st_mtime for path in files)
+
+    anyio.run(main)
+
+
+@posix_only
+def test_the_socket_of_a_window_fits_in_the_104_bytes_of_macos_where_tmp_is_a_link(posts, monkeypatch, tmp_path):
+    (posts.folder / "private").mkdir()
+    (link := posts.folder / "tmp").symlink_to("private")
+    monkeypatch.setattr(posts_module, "SYSTEM_TEMP", link)
+    socket = Posts.of(Paths.under(tmp_path / ("long" * 40))).post("window", "f" * 32).socket
+    # An account from a company's directory has an id of ten digits.
+    assert socket.parent.parent == link and len(f"/tmp/{socket.relative_to(link)}") + 10 < 104
+
+
+@posix_only
+@pytest.mark.parametrize("clean", [shutil.rmtree, clean_as_macos])
+def test_a_listener_puts_back_what_a_cleaner_of_temporary_files_removed(posts, clean):
+    async def main():
+        async with listening(posts, []) as endpoint:
+            clean(posts.folder)
             endpoint.keep()
             assert not posts.post("hub", "build").try_hold()
             with anyio.fail_after(30):
