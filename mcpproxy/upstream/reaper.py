@@ -1,6 +1,7 @@
 """Ending every descendant of a server on POSIX, even after the proxy was killed. Windows has Job Objects for this.
 
-A server leads its own process group. Descendants that leave the group are found by a mark in their environment.
+A server leads its own process group. Descendants that leave the group are found by a mark in their environment,
+and by their parentage while that lasts, since macOS hides the environment of its own and other restricted programs.
 The watchdog is one sleeping shell, which runs this file if its pipe closes while servers are still listed.
 """
 
@@ -12,7 +13,12 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
 
 # Holds one mark for each proxy above the process.
 MARK = "MCPPROXY_OWNER"
@@ -70,22 +76,34 @@ class Watchdog:
 
 if sys.platform != "win32":
 
-    def end_trees(groups: dict[str, int]) -> None:
+    def descendants(groups: dict[str, int]) -> list[psutil.Process]:
+        """Those that must end with these servers, as far as parents still lead to them. Blocks."""
+        import psutil
+
+        found = []
+        for mark, group in groups.items():
+            if group > 0 and not mark.endswith(_KEEP_DETACHED):
+                with suppress(Exception):
+                    found += psutil.Process(group).children(recursive=True)
+        return found
+
+    def end_trees(groups: dict[str, int], seen_before: Iterable[psutil.Process] = ()) -> None:
         """Terminate, then kill, the processes of these servers, given as mark and process group. Blocks."""
-        alive = _members(groups)
+        known = {*seen_before, *descendants(groups)}
+        alive = _members(groups, known)
         deadline = time.monotonic() + TERM_SECONDS
         _signal(groups, alive, signal.SIGTERM)
         while alive and time.monotonic() < deadline:
             time.sleep(0.05)
-            alive = _members(groups)
+            alive = _members(groups, known)
         # More than once, for a process outside the groups that forks as it is being killed.
         for _ in range(3):
             if alive:
                 _signal(groups, alive, signal.SIGKILL)
                 time.sleep(0.02)
-                alive = _members(groups)
+                alive = _members(groups, known)
 
-    def _members(groups: dict[str, int]) -> list[int]:
+    def _members(groups: dict[str, int], known: set[psutil.Process]) -> list[int]:
         import psutil
 
         found = []
@@ -93,7 +111,8 @@ if sys.platform != "win32":
             # On macOS, psutil raises even SystemError for some processes, which must not end the search.
             with suppress(Exception):
                 process, group = psutil.Process(pid), os.getpgid(pid)
-                ours = (group > 0 and group in groups.values()) or any(
+                related = process in known or (group > 0 and group in groups.values())
+                ours = related or any(
                     mark in groups and (not mark.endswith(_KEEP_DETACHED) or os.getsid(pid) == groups[mark])
                     for mark in process.environ().get(MARK, "").split(MARK_SEPARATOR)
                 )
@@ -111,6 +130,8 @@ if sys.platform != "win32":
                     os.killpg(group, number)
 
     if __name__ == "__main__":
+        servers = {mark: int(group) for mark, _, group in (argument.partition(":") for argument in sys.argv[1:])}
+        family = descendants(servers)
         # Servers have just seen their stdin close, and most now exit by themselves.
         time.sleep(0.5)
-        end_trees({mark: int(group) for mark, _, group in (argument.partition(":") for argument in sys.argv[1:])})
+        end_trees(servers, family)

@@ -11,7 +11,8 @@ says        the message of the listing's error
 late        a tool that is added and announced a second after the first listing
 ttl         the ttlMs of the list of tools
 cursor      text that every cursor must end with
-brood       starts children that ignore SIGTERM, and itself outlives its stdin
+brood       starts children that ignore SIGTERM, and itself outlives its stdin unless `exits` is set
+unmarked    gives those children an empty environment
 """
 
 import os
@@ -50,11 +51,12 @@ class OddServer(MockServer):
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             for escapes in (False, True):
                 command = [sys.executable, "-S", "-c", STUBBORN]
-                child = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=escapes)
+                env = {} if self.spec.get("unmarked") else None
+                child = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=escapes, env=env)
                 child.stdout.readline()
                 self.record({"method": "child", "pid": child.pid})
         super().run()
-        if self.spec.get("brood"):
+        if self.spec.get("brood") and not self.spec.get("exits"):
             time.sleep(120)
 
     def raw(self, data):
