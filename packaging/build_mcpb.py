@@ -9,6 +9,7 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import mcpb_pins
 import tomli_w
 
 from mcpproxy import __version__
@@ -50,9 +51,8 @@ def stage(bundle: Path, models: bool) -> None:
     pyproject = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     # uv would resolve the test extra too.
     del pyproject["project"]["optional-dependencies"]
-    # The host's uv picks one Python and one set of versions without looking at the system, so both must fit every one.
-    pyproject["project"]["requires-python"] = ">=3.12,<3.14"
-    pyproject["project"]["dependencies"].append("onnxruntime<1.24; sys_platform == 'darwin'")
+    pyproject["project"]["requires-python"] = mcpb_pins.REQUIRES_PYTHON
+    pyproject["project"]["dependencies"] += mcpb_pins.DEPENDENCIES
     pyproject["tool"] = {"hatch": pyproject["tool"]["hatch"]}
     for folder in ("mcpproxy", *pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]):
         shutil.copytree(ROOT / folder, bundle / folder, ignore=shutil.ignore_patterns("__pycache__"))

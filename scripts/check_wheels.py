@@ -1,15 +1,19 @@
 """Check that mcpproxy installs from wheels alone on every system and Python that it claims. Needs uv and the network.
 
 Each pair is resolved as an installer would resolve it, and then again with wheels only, at the same versions.
+The .mcpb bundle is resolved once for all systems, as its host does, and those versions are then tried on each.
 """
 
+import runpy
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from os import environ
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+BUNDLE = runpy.run_path(str(ROOT / "packaging/mcpb_pins.py"))
 ALL = ("3.11", "3.12", "3.13", "3.14")
 # onnxruntime 1.23 is the last for Intel Macs and macOS 13, and has no wheels for Python 3.14.
 OLD_MACS = ALL[:-1]
@@ -24,25 +28,42 @@ SYSTEMS = {
 }
 
 
-def problem(system: str, python: str) -> str:
-    """Why the project's dependencies have no wheels there, or nothing."""
+def uv(*arguments: str | Path, **options) -> str:
+    """Its output. Raises CalledProcessError."""
+    return subprocess.run(["uv", "--quiet", *arguments], capture_output=True, text=True, check=True, **options).stdout
+
+
+def bundle_versions() -> str:
+    """The requirements that `uv run` locks for the .mcpb bundle, for all systems at once."""
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
+    resolve = ["pip", "compile", "--universal", "--python-version", BUNDLE["PYTHONS"][0], "-"]
+    return uv(*resolve, input="\n".join(dependencies + BUNDLE["DEPENDENCIES"]))
+
+
+def problem(system: str, python: str, versions: str | None) -> str:
+    """Why these versions have no wheels there, or nothing. Without any, those that an installer would choose."""
     platform, macos, _ = SYSTEMS[system]
-    command = ["uv", "pip", "compile", "--quiet", "--no-header", "--no-annotate"]
-    command += ["--python-platform", platform, "--python-version", python]
+    resolve = ["pip", "compile", "--python-platform", platform, "--python-version", python]
     env = {**environ, "MACOSX_DEPLOYMENT_TARGET": macos} if macos else None
-    done = subprocess.run([*command, ROOT / "pyproject.toml"], env=env, capture_output=True, text=True)
-    if not done.returncode:
-        wheels_only = [*command, "--only-binary", ":all:", "-"]
-        done = subprocess.run(wheels_only, input=done.stdout, env=env, capture_output=True, text=True)
-    return " ".join(done.stderr.split())[:400] if done.returncode else ""
+    try:
+        versions = versions or uv(*resolve, ROOT / "pyproject.toml", env=env)
+        uv(*resolve, "--only-binary", ":all:", "-", input=versions, env=env)
+    except subprocess.CalledProcessError as error:
+        return " ".join(error.stderr.split())[:400] or "uv failed"
+    return ""
 
 
 def main() -> int:
-    pairs = [(system, python) for system, (_, _, pythons) in SYSTEMS.items() for python in pythons]
+    try:
+        bundle = bundle_versions()
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"The bundle's dependencies do not resolve: {error.stderr}")
+    cases = [(system, python, None) for system, (_, _, pythons) in SYSTEMS.items() for python in pythons]
+    cases += [(system, python, bundle) for system in SYSTEMS for python in BUNDLE["PYTHONS"]]
     with ThreadPoolExecutor(4) as pool:
-        problems = list(pool.map(lambda pair: problem(*pair), pairs))
-    for (system, python), text in zip(pairs, problems, strict=True):
-        print(f"{system}, Python {python}: {text or 'ok'}")
+        problems = list(pool.map(lambda case: problem(*case), cases))
+    for (system, python, versions), text in zip(cases, problems, strict=True):
+        print(f"{system}, Python {python}{', .mcpb' if versions else ''}: {text or 'ok'}")
     return int(any(problems))
 
 
