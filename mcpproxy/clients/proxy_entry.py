@@ -12,6 +12,7 @@ from pathlib import Path
 from mcpproxy.clients.document import dig
 from mcpproxy.clients.entries import program_name
 from mcpproxy.clients.scopes import texts, unique
+from mcpproxy.core.launch import on_path
 from mcpproxy.core.names import OWN_NAME
 from mcpproxy.core.types import Json
 
@@ -33,7 +34,7 @@ class ProxyEntry:
 
 def launcher() -> list[str]:
     """The absolute command that starts this installation. Links stay, since a venv's Python is one."""
-    script = shutil.which(OWN_NAME, path=Path(sys.executable).parent)
+    script = on_path(OWN_NAME, str(Path(sys.executable).parent))
     return [script] if script and not _is_other_program(script) else [sys.executable, "-m", OWN_NAME]
 
 

@@ -63,7 +63,7 @@ def prepare(argv: Sequence[str], env: Mapping[str, str], cwd: str | None = None)
     program = find_program(argv[0], env, cwd)
     if not windows:
         return [program, *argv[1:]], env
-    if (wrapped := windows_launch.wrapped_command(argv)) and _on_path(wrapped, env["PATH"], cwd):
+    if (wrapped := windows_launch.wrapped_command(argv)) and on_path(wrapped, env["PATH"], cwd):
         env = windows_launch.from_path_only(env)
     return windows_launch.command_for(program, argv[1:], env)
 
@@ -75,7 +75,7 @@ def find_program(command: str, env: Mapping[str, str], cwd: str | None = None) -
         command = str(Path(cwd or "", command).absolute())
         program = _runnable(command)
     else:
-        program = _on_path(command, os.pathsep.join([env.get("PATH", ""), *map(str, usual_folders(env))]), cwd)
+        program = on_path(command, os.pathsep.join([env.get("PATH", ""), *map(str, usual_folders(env))]), cwd)
     if program is None:
         raise AppUnavailable(_not_found(command))
     return program
@@ -96,7 +96,8 @@ def kill_tree(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def _on_path(name: str, path: str, cwd: str | None) -> str | None:
+def on_path(name: str, path: str, cwd: str | None = None) -> str | None:
+    """Unlike `shutil.which` on Windows, it never looks in the current folder."""
     folders = [folder.strip('"') for folder in path.split(os.pathsep) if folder]
     return next((found for folder in folders if (found := _runnable(str(Path(cwd or "", folder, name))))), None)
 
@@ -109,7 +110,8 @@ def _runnable(path: str) -> str | None:
 
 def _not_found(command: str) -> str:
     if os.path.isfile(command):  # noqa: PTH113
-        return f"The command {command} is not executable. Run chmod +x on it, or name its interpreter as the command."
+        cure = "Name" if sys.platform == "win32" else "Run chmod +x on it, or name"
+        return f"The command {command} is not executable. {cure} its interpreter as the command."
     if " " in command:
         return f"The command '{command}' was not found. Put only the program in `command`, and the rest in `args`."
     install = f"Install {_PROVIDERS.get(command, 'it')}"

@@ -5,15 +5,15 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mcpproxy.core.errors import ProxyError
-from mcpproxy.core.launch import usual_folders
+from mcpproxy.core.launch import on_path, usual_folders
 from mcpproxy.core.types import Json, digest
+from mcpproxy.core.windows_launch import wrapped_command
 from mcpproxy.core.workspace import Workspace
 from mcpproxy.stores.catalogs import entry_directory
 from mcpproxy.stores.config.expand import expand_server
@@ -29,7 +29,8 @@ _SESSION = frozenset(
 )
 # The way to a remote server is that of the window that connects first. The server itself never sees these.
 _ROUTE = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|\w+_CA_BUNDLE", re.IGNORECASE)
-_INTERPRETER = re.compile(rb"#! *\S*/env +(?:-S +)?([\w.+-]+)")
+_INTERPRETER = re.compile(rb"\A#! *\S*/env +(?:-S +)?([\w.+-]+)")
+_IN_BATCH_FILE = re.compile(rb"\b(node|bun|deno|python|py|uv|java|dotnet|ruby)\b")
 
 
 @dataclass(frozen=True)
@@ -116,15 +117,23 @@ def _borrowed_folders(server: ServerConfig, directory: str | None, fixed: list[s
     def find(program: str) -> str | None:
         if "/" in program or os.sep in program:
             return str(Path(directory or "", os.path.expanduser(program)))  # noqa: PTH111
-        found = shutil.which(program, path=os.pathsep.join([*borrowed, *fixed]))
-        if not found and (found := shutil.which(program, path=own_path)):
+        found = on_path(program, os.pathsep.join([*borrowed, *fixed]))
+        if not found and (found := on_path(program, own_path)):
             # Some version managers link a new folder into the PATH of each shell.
             borrowed.append(os.path.realpath(Path(found).parent))
         return found
 
     with suppress(OSError, ValueError):
-        if (program := find(server.command)) and Path(program).is_file():
-            with Path(program).open("rb") as file:
-                if script := _INTERPRETER.match(file.read(200)):
-                    find(script[1].decode())
+        program = find(wrapped_command([server.command, *server.args]) or server.command)
+        if program and Path(program).is_file():
+            for interpreter in _interpreters(Path(program)):
+                find(interpreter)
     return borrowed
+
+
+def _interpreters(program: Path) -> list[str]:
+    """What a script looks for on PATH. A batch file has no line that says so, and is searched for the usual names."""
+    with program.open("rb") as file:
+        start = file.read(4096)
+    is_batch = program.suffix.lower() in (".cmd", ".bat")
+    return [name.decode() for name in (_IN_BATCH_FILE if is_batch else _INTERPRETER).findall(start)]

@@ -7,9 +7,14 @@ import sys
 
 import pytest
 
+from mcpproxy.clients.proxy_entry import launcher
 from mcpproxy.core import launch
 from mcpproxy.core.errors import AppUnavailable
 from mcpproxy.core.windows_launch import LINE_VARIABLE
+from mcpproxy.core.workspace import Workspace
+from mcpproxy.hub.shared_entry import SharedEntry
+from mcpproxy.stores.config.model import ServerConfig
+from tests.support.systems import UNDER_WINE
 
 HARD = ["https://h/mcp?a=1&b=2", '{"k":"v"}', '{"a": "x & y"}', "pkg@^1.2", "%PATH%", "50%", "a b\\", "", "<|>", "!x!"]
 
@@ -44,6 +49,27 @@ def test_folders_go_before_endings_and_the_working_directory_is_never_searched(p
         launch.prepare(["own"], env, str(project))
 
 
+def test_a_projects_own_program_is_neither_written_by_setup_nor_taken_for_a_shared_servers(
+    programs, tmp_path, monkeypatch
+):
+    env = programs("project/mcpproxy.cmd", "project/tool.cmd", "first/tool.cmd", "Scripts/mcpproxy.exe")
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "Scripts/python.exe"))
+    assert launcher() == [str(tmp_path / "Scripts/mcpproxy.exe")]
+    server, window = ServerConfig("app", "tool"), Workspace({"PATH": env["Path"]}, str(tmp_path / "project"))
+    lent = SharedEntry.of(server, server, window, False, {}).env["PATH"].split(os.pathsep)[0]
+    assert lent == str(tmp_path / "first")
+
+
+@pytest.mark.parametrize("words", [("tool",), ("cmd", "/c", "tool")])
+def test_a_shared_batch_file_is_lent_its_own_folder_and_that_of_its_interpreter(programs, tmp_path, words):
+    env = programs("first/tool.cmd", "second/node.exe")
+    (tmp_path / "first/tool.cmd").write_text('@ECHO off\nSET "_prog=node"\n"%_prog%" "%~dp0\\tool.js" %*')
+    server = ServerConfig("app", words[0], words[1:])
+    lent = SharedEntry.of(server, server, Workspace({"PATH": env["Path"]}), False, {}).env["PATH"]
+    assert lent.startswith(env["Path"])
+
+
 def test_cmd_c_looks_on_the_path_alone_for_a_program_that_is_there(programs):
     env = programs("first/cmd.exe", "second/tool.cmd")
     assert "NODEFAULTCURRENTDIRECTORYINEXEPATH" in launch.prepare(["cmd", "/c", "tool"], env)[1]
@@ -65,7 +91,7 @@ def test_a_batch_files_arguments_are_quoted_and_a_line_break_is_refused(programs
 @pytest.mark.skipif(sys.platform != "win32", reason="needs cmd.exe")
 @pytest.mark.parametrize("argument", HARD)
 def test_an_argument_passes_through_a_real_batch_file_unchanged(tmp_path, argument):
-    if "%" in argument and "WINEPREFIX" in os.environ:
+    if "%" in argument and UNDER_WINE:
         pytest.skip("Wine's cmd.exe expands %* a second time, however the batch file is started")
     (tmp_path / "a b").mkdir()
     (tmp_path / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
