@@ -12,7 +12,7 @@ import socket
 import stat
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,7 +33,11 @@ if sys.platform == "win32":
     import msvcrt
 
     def _lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except OSError as error:
+            # The C libraries differ in the number that they give for a lock that is held.
+            raise BlockingIOError from error
 
     def _private_folder(paths: Paths) -> Path:
         import platformdirs
@@ -73,13 +77,14 @@ class Post:
             if sys.platform == "win32":
                 return False
             raise
-        with suppress(BlockingIOError, PermissionError, FileNotFoundError):
+        with ExitStack() as unless_held, suppress(BlockingIOError, PermissionError, FileNotFoundError):
+            unless_held.callback(os.close, descriptor)
             _lock(descriptor)
             # The last holder may have removed the file after we opened it.
             if os.path.samestat(os.fstat(descriptor), self._lock_file.stat()):
+                unless_held.pop_all()
                 self._descriptor = descriptor
                 return True
-        os.close(descriptor)
         return False
 
     async def hold(self, seconds: float) -> bool:
