@@ -25,7 +25,7 @@ jobs:
           - { os: ubuntu-24.04-arm, python: "3.12", lowest: false }
           - { os: macos-15-intel, python: "3.13", lowest: false }
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - run: git config --global core.autocrlf false
       - uses: actions/checkout@v4
@@ -38,7 +38,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: .cache/models
-          key: models-${{ runner.os }}-${{ hashFiles('models/recipe/**') }}
+          key: models-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('models/recipe/**') }}
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y dbus gnome-keyring
       - run: python -m pip install uv
@@ -58,6 +58,9 @@ jobs:
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
       - if: runner.os != 'Windows'
         run: ./install.sh && ./install.sh --uninstall
       - if: runner.os == 'Windows'
