@@ -9,6 +9,8 @@ from tests.support.home import Home
 
 CACHE = Path(__file__).parent.parent / ".cache"
 REFERENCE_FOLDERS = [CACHE / "ref" / name for name in ("node_modules/.bin", "venv/bin", "venv/Scripts")]
+if "REFERENCE_SERVERS" in os.environ:
+    REFERENCE_FOLDERS = [Path(os.environ["REFERENCE_SERVERS"])]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if (CACHE / "node/bin").is_dir():

@@ -30,7 +30,7 @@ def test_one_that_needs_a_login_stays_in_its_client_and_can_be_added_by_hand(per
 
 
 def test_setup_offers_the_login_and_then_moves_the_server(person, remote, desktop, monkeypatch):
-    monkeypatch.setenv("BROWSER", str(desktop.program))
+    monkeypatch.setenv("BROWSER", desktop.command)
     path = person.has("cursor", {"web": {"url": remote.url}})
     before = path.read_bytes()
     with ThreadPoolExecutor() as pool:

@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import anyio
 import pytest
@@ -18,7 +20,7 @@ from mcpproxy.stores.approval_records import RULE, ApprovalRequest, AskingWindow
 from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.config.model import ServerConfig
 from tests.support.client import body, until
-from tests.support.helpers import error, hook, in_terminal, is_listening, tool, visit
+from tests.support.helpers import error, hook, in_terminal, is_listening, is_private, tool, visit
 
 TOOLS = [tool("read", readOnlyHint=True), tool("write"), tool("swap", readOnlyHint=True)]
 WRITE = Tool("app", TOOLS[1])
@@ -150,8 +152,8 @@ def test_the_link_is_in_no_argument_but_in_a_private_file_that_goes_with_the_pag
     with pytest.raises(NeedsApproval):
         ask({})
     url, argument = desktop.link(), desktop.arguments.read_text().strip()
-    file = Path(argument.removeprefix("file://"))
-    assert url.rpartition("/")[2] not in argument and file.stat().st_mode & 0o077 == 0
+    file = Path(url2pathname(urlsplit(argument).path))
+    assert url.rpartition("/")[2] not in argument and is_private(file)
     visit(url, {"answer": "window"})
     until(lambda: not file.exists())
     assert ask({"other": 1}) == "window"

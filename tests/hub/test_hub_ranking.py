@@ -18,7 +18,6 @@ from mcpproxy.search.engine import SearchEngine
 from mcpproxy.search.messages import Searchable
 from tests.support.client import body
 from tests.support.helpers import tool
-from tests.support.rig import posix_only
 from tests.support.windows import new_desk
 
 TASKS = ["erase my note about milk", "what is the weather like in Oslo", "write down a thought"]
@@ -81,7 +80,6 @@ def test_a_long_search_holds_up_no_other_window(tmp_path, monkeypatch, other_too
     anyio.run(main)
 
 
-@posix_only
 def test_with_no_hub_to_be_had_a_window_ranks_itself_and_starts_no_shared_server(tmp_path, monkeypatch):
     def refuse(paths):
         raise PermissionError("no private folder")

@@ -1,4 +1,4 @@
-"""The pages as a person meets them: in Chromium, with a real gnome-keyring behind the proxy."""
+"""The pages as a person meets them: in Chromium, with a real keyring behind the proxy."""
 
 from tests.support.client import body, until
 from tests.support.helpers import error, files_holding, is_listening, tool
@@ -6,7 +6,7 @@ from tests.support.helpers import error, files_holding, is_listening, tool
 MARKUP = '</pre><img src=x onerror="alert(1)"><script>alert(2)</script>'
 
 
-def test_a_secret_is_typed_straight_into_the_keyring(home, gnome, tab, screenshot):
+def test_a_secret_is_typed_straight_into_the_keyring(home, os_keyring, tab, screenshot):
     value = "typed in a page & é=1"
     home.mock("weather", ["env"], settings={"env": {"API_KEY": "${keyring:weather/API_KEY}"}})
     proxy = home.serve()
@@ -15,13 +15,13 @@ def test_a_secret_is_typed_straight_into_the_keyring(home, gnome, tab, screensho
 
     tab.goto(url)
     screenshot("secret")
-    assert gnome.get("weather/API_KEY") is None
+    assert os_keyring.get("weather/API_KEY") is None
     tab.get_by_label("weather/API_KEY").fill(value)
     tab.get_by_role("button", name="Save").click()
     assert tab.inner_text("h1") == "Saved to the keyring"
     screenshot("secret-saved")
 
-    assert gnome.get("weather/API_KEY") == value
+    assert os_keyring.get("weather/API_KEY") == value
     assert proxy.apps()["weather"]["connected"]
     assert body(proxy.use("weather__env"))["API_KEY"] == "[secret weather/API_KEY]"
     until(lambda: not is_listening(url))
@@ -53,7 +53,7 @@ def test_a_call_is_approved_on_a_page_that_shows_text_as_text(home, desktop, tab
     assert desktop.link().rpartition("/")[2] not in str(proxy.messages) + proxy.stderr
 
 
-def test_the_same_call_works_after_a_login_in_the_browser(home, gnome, issuer, tab, screenshot):
+def test_the_same_call_works_after_a_login_in_the_browser(home, os_keyring, issuer, tab, screenshot):
     issuer.consent_page = True
     home.add("work", url=issuer.url)
     proxy = home.serve(era="modern")

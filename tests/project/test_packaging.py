@@ -124,6 +124,8 @@ def test_the_mcpb_bundle_is_valid_and_serves_from_its_own_files(home, tmp_path, 
 
 @posix
 def test_bash_completes_commands_and_server_names(home):
+    if run("bash", "-c", "echo ${BASH_VERSINFO[0]}") == "3\n":
+        pytest.skip("completion needs bash 4.4, and this is the old one that macOS has")
     home.mock("notes")
     script = """mcpproxy() { "$PYTHON" -m mcpproxy "$@"; }; eval "$(mcpproxy completion bash)"; complete -p mcpproxy"""
     assert "-F _mcpproxy" in run("bash", "-c", script, env={**home.env, "PYTHON": sys.executable})

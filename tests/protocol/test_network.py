@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from mcpproxy.protocol.network import NetworkSettings
 from tests.support.http_mock import HttpMock
 from tests.support.rig import works
+from tests.support.systems import not_under_wine
 
 PROXY = "http://proxy.invalid:3128"
 
@@ -87,6 +88,7 @@ def write_certificate(folder):
     return folder / "ca.pem", folder / "key.pem"
 
 
+@not_under_wine("cannot check a certificate against a store of the caller's own")
 def test_a_private_authority_is_trusted_as_node_would_and_else_the_error_names_the_cure(tmp_path, hosts):
     certificate, key = write_certificate(tmp_path)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

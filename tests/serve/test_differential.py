@@ -10,8 +10,11 @@ from mcpproxy.stores.catalogs import CatalogStore
 from tests.support.client import ENVELOPE, RawClient, RpcError, body, until
 from tests.support.home import Home
 from tests.support.rig import ANSWERS, CAPABILITIES
+from tests.support.systems import WINDOWS
 
 URL = {"url": "https://example.com/never-opened", "elicitationId": "e1"}
+# It extends PATH, marks the processes that it must end, and on Windows starts a batch file safely.
+SET_BY_THE_PROXY = {"PATH", "MCPPROXY_OWNER", "MCPPROXY_COMMAND_LINE", "NODEFAULTCURRENTDIRECTORYINEXEPATH"}
 CALLS = [
     ("echo", {"message": "é\n😀"}),
     *(("get-annotated-message", {"messageType": kind, "includeImage": True}) for kind in ("error", "debug")),
@@ -75,8 +78,8 @@ def observe(client, prefix, call):
         if "mcpproxy/error" in result.get("_meta", {}):
             return {key: body(result).get(key) for key in ("code", "data")}
         if name == "get-env":
-            # The proxy extends PATH, and marks the processes that it must end.
-            return {key: value for key, value in body(result).items() if key not in ("PATH", "MCPPROXY_OWNER")}
+            variables = {key.upper() if WINDOWS else key: value for key, value in body(result).items()}
+            return {key: value for key, value in variables.items() if key not in SET_BY_THE_PROXY}
         questions = [question["params"] for question in client.questions if question["method"] != "roots/list"]
         return [result, client.notifications("notifications/progress"), questions]
 

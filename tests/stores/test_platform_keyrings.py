@@ -9,6 +9,7 @@ from keyring.backends.Windows import DecodingCredential, WinVaultKeyring
 
 from mcpproxy.core.paths import APP_NAME
 from mcpproxy.stores.secrets import Secrets, backend, keychain_copy, pieces
+from tests.support.keyrings import credential_targets
 
 
 @pytest.fixture
@@ -22,9 +23,9 @@ def vault(monkeypatch):
         def values():
             # Windows takes an empty store for an error.
             win32cred.CredWrite({"Type": 1, "TargetName": "mcpproxy-test", "CredentialBlob": "x", "Persist": 1}, 0)
-            found = win32cred.CredEnumerate()
+            targets = credential_targets()
             win32cred.CredDelete("mcpproxy-test", 1)
-            return [DecodingCredential(entry).value for entry in found if service in entry["TargetName"]]
+            return [DecodingCredential(win32cred.CredRead(target, 1)).value for target in targets if service in target]
     else:
         table = {}
 

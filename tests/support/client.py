@@ -2,11 +2,15 @@
 
 import itertools
 import json
+import os
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from contextlib import suppress
+
+import psutil
 
 ENVELOPE = "io.modelcontextprotocol/"
 MODERN = "2026-07-28"
@@ -118,6 +122,13 @@ class RawClient:
 
     def notifications(self, method):
         return [message.get("params", {}) for message in list(self.messages) if message.get("method") == method]
+
+    @property
+    def pid(self):
+        """On Windows a virtual environment's python.exe is a launcher, and Python runs in its child."""
+        launched = os.name == "nt" and sys.prefix != sys.base_prefix
+        children = psutil.Process(self.process.pid).children() if launched else []
+        return next((child.pid for child in children if child.name() == "python.exe"), self.process.pid)
 
     @property
     def stderr(self):

@@ -1,6 +1,8 @@
 import os
+import shlex
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,33 @@ from click.testing import CliRunner
 from mcpproxy.cli.main import cli
 from tests.support.client import until
 from tests.support.issuer import Issuer
-from tests.support.keyrings import fake_keyring, real_keyring
+from tests.support.keyrings import WineKeyring, fake_keyring, real_keyring
+from tests.support.systems import UNDER_WINE
+
+_CHROMIUMS = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "C:/Program Files/Google/Chrome/Application/chrome.exe",
+)
+# The noise would break the protocol if the browser had the proxy's stdout.
+_BROWSER = f"""#!{sys.executable} -S
+import os, sys
+
+def note(name, line):
+    with open(os.path.join(os.path.dirname(__file__), name), "a") as file:
+        print(line, file=file)
+
+print("noise", flush=True)
+note("arguments", link := sys.argv[1])
+if link.startswith("file:"):
+    from urllib.parse import unquote
+
+    with open(unquote(link.removeprefix("file:///" if os.name == "nt" else "file://"))) as page:
+        link = page.read().split('<a href="')[1].partition('"')[0]
+note("links", link)
+"""
 
 
 @pytest.fixture
@@ -45,6 +73,18 @@ def gnome(home):
 
 
 @pytest.fixture
+def os_keyring(request, home):
+    """A real keyring that is not the user's. Windows and macOS have none such."""
+    if not UNDER_WINE:
+        yield request.getfixturevalue("gnome")
+        return
+    with closing(WineKeyring()) as ring:
+        home.env |= ring.env
+        yield ring
+        home.close()
+
+
+@pytest.fixture
 def issuer():
     with Issuer() as issuer:
         yield issuer
@@ -54,16 +94,11 @@ class Desktop:
     """Stands where the person's browser would, and keeps the links that it was asked to open, or was led on to."""
 
     def __init__(self, folder):
-        self._file, self.program = folder / "links", folder / "browser"
+        self._file, self.arguments, self.program = folder / "links", folder / "arguments", folder / "browser"
         self._file.touch()
-        # The noise would break the protocol if the browser had the proxy's stdout.
-        self.arguments = folder / "arguments"
-        self.program.write_text(
-            f'#!/bin/sh\necho noise\necho "$1" >> "{self.arguments}"\ncase "$1" in\n'
-            f"""file://*) command -p sed -n 's/^<a href="\\([^"]*\\)".*/\\1/p' "${{1#file://}}";;\n"""
-            f'*) echo "$1";;\nesac >> "{self._file}"\n'
-        )
+        self.program.write_text(_BROWSER, encoding="utf-8")
         self.program.chmod(0o700)
+        self.command = shlex.join([sys.executable, "-S", str(self.program)]) + " %s"
 
     @property
     def links(self):
@@ -75,10 +110,8 @@ class Desktop:
 
 @pytest.fixture
 def desktop(home):
-    if sys.platform == "win32":
-        pytest.skip("the stand-in browser is a shell script")
     desktop = Desktop(home.root)
-    home.env["BROWSER"] = str(desktop.program)
+    home.env["BROWSER"] = desktop.command
     return desktop
 
 
@@ -86,11 +119,13 @@ def desktop(home):
 def chromium():
     from playwright.sync_api import sync_playwright
 
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
+    running = os.environ.get("CHROMIUM_URL")
+    program = next(filter(None, map(shutil.which, _CHROMIUMS)), None)
+    if not (running or program):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        kind = playwright.chromium
+        browser = kind.connect_over_cdp(running) if running else kind.launch(executable_path=program)
         yield browser
         browser.close()
 

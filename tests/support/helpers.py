@@ -26,7 +26,7 @@ def error(result):
 def hook(event, code, **settings):
     """A hook's table. Its Python `code` has the question as `q`, and may call `say`."""
     prelude = "import json, sys; q = json.load(sys.stdin); say = lambda **a: print(json.dumps(a))\n"
-    return {"event": event, "command": [sys.executable, "-S", "-c", prelude + code], **settings}
+    return {"event": event, "command": [sys.executable, "-S", "-c", prelude + code], "timeout_seconds": 60, **settings}
 
 
 def visit(url, form=None, **headers):
@@ -41,6 +41,11 @@ def visit(url, form=None, **headers):
 def is_listening(url):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
+
+
+def is_private(path):
+    """On Windows a file has no mode: it is as private as the user's folder that holds it."""
+    return path.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
 
 
 def files_holding(folder, text):

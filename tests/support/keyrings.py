@@ -126,6 +126,41 @@ class RealKeyring:
         return subprocess.run(argv, env=env, check=True, capture_output=True, text=True, timeout=60).stdout
 
 
+class WineKeyring:
+    """The credential store of the Wine prefix that the tests run in. One test at a time may use it."""
+
+    def __init__(self):
+        self.env = {"PYTHON_KEYRING_BACKEND": "keyring.backends.Windows.WinVaultKeyring"}
+        self.close()
+
+    def get(self, name):
+        from keyring.backends.Windows import WinVaultKeyring
+
+        return WinVaultKeyring().get_password(SERVICE, name)
+
+    def close(self):
+        import win32cred
+
+        for target in credential_targets():
+            if target.endswith(SERVICE):
+                win32cred.CredDelete(target, win32cred.CRED_TYPE_GENERIC)
+
+
+def credential_targets():
+    """The names of all that Windows' credential store holds, which must be something unless it is Wine's."""
+    import winreg
+
+    import win32cred
+
+    from tests.support.systems import UNDER_WINE
+
+    if not UNDER_WINE:
+        return [entry["TargetName"] for entry in win32cred.CredEnumerate()]
+    # Wine's CredEnumerate needs the mount manager, which the tests run without.
+    with winreg.CreateKey(winreg.HKEY_CURRENT_USER, r"Software\Wine\Credential Manager") as store:
+        return [winreg.QueryValue(store, winreg.EnumKey(store, n)) for n in range(winreg.QueryInfoKey(store)[0])]
+
+
 _SESSION = """
 printf password | gnome-keyring-daemon --unlock --components=secrets >/dev/null
 until dbus-send --session --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.GetNameOwner \

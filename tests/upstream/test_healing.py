@@ -1,8 +1,9 @@
 """No wrong catalog and no wedged server lasts."""
 
 import os
-import signal
 import time
+
+import psutil
 
 from mcpproxy.core.types import Tool
 from mcpproxy.protocol.client import Client
@@ -12,7 +13,7 @@ from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.declared import declared_by
 from tests.support.client import body, until
 from tests.support.http_mock import HttpMock
-from tests.support.rig import alive, failure, posix_only, says_state_is_new, start, works
+from tests.support.rig import alive, failure, says_state_is_new, start, works
 
 
 def listed_and_stopped(rig, mock):
@@ -83,23 +84,21 @@ def test_a_client_without_url_elicitation_leaves_the_list_of_one_with_it(home):
     assert [len(store.load(server, declared).tools) for declared in (with_url, without)] == [2, 1]
 
 
-@posix_only
 def test_a_wedged_server_is_replaced_and_a_merely_slow_one_is_kept(rig):
     mock = rig.mock("app", ["echo", "sleep"], settings={"call_timeout_seconds": 1})
     until(lambda: works(rig.client, "app"))
     failure(rig.client.use("app__sleep", {"seconds": 60}), "timeout", "unknown")
     assert works(rig.client, "app") and len(mock.pids) == 1
-    os.kill(mock.pids[0], signal.SIGSTOP)
+    psutil.Process(mock.pids[0]).suspend()
     failure(rig.client.use("app__echo"), "timeout", "unknown")
     result = rig.client.use("app__echo")
     assert body(result)["tool"] == "echo" and says_state_is_new(result) and not alive(mock.pids[0])
 
 
-@posix_only
 def test_calls_that_wait_for_their_turn_are_not_sent_to_a_wedged_server(rig):
     mock = rig.mock("app", settings={"call_timeout_seconds": 1, "max_concurrent_calls": 1})
     until(lambda: works(rig.client, "app"))
-    os.kill(mock.pids[-1], signal.SIGSTOP)
+    psutil.Process(mock.pids[-1]).suspend()
     results = [rig.client.wait(number) for number in [start(rig.client, "app__echo") for _ in range(2)]]
     assert sorted(body(result).get("error", "ran") for result in results) == ["ran", "timeout"]
 

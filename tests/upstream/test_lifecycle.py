@@ -1,20 +1,25 @@
 """Crashes, restarts, idle stops, and what is left when the proxy ends."""
 
 import shlex
-import signal
+import subprocess
 
 import psutil
 import pytest
 
 from tests.support.client import RpcError, body, until
 from tests.support.rig import ODD_SERVER, alive, failure, posix_only, says_state_is_new, start, works
+from tests.support.systems import WINDOWS
 
 
-@posix_only
-@pytest.mark.parametrize("ending", ["EOF", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("ending", ["EOF", pytest.param("SIGTERM", marks=posix_only), "SIGKILL"])
 def test_no_descendant_outlives_the_proxy(home, ending):
     mock = home.mock("app", ["echo", "sleep"], script=ODD_SERVER, brood=True)
-    home.add("app", command="/bin/sh", args=["-c", shlex.join([mock.entry["command"], *mock.entry["args"]]) + "; :"])
+    words = [mock.entry["command"], *mock.entry["args"]]
+    if WINDOWS:
+        (home.root / "start.cmd").write_text("@" + subprocess.list2cmdline(words))
+        home.add("app", command=str(home.root / "start.cmd"))
+    else:
+        home.add("app", command="/bin/sh", args=["-c", shlex.join(words) + "; :"])
     client = home.serve()
     call = start(client, "app__sleep", {"seconds": 100})
     until(lambda: mock.calls)
@@ -24,7 +29,7 @@ def test_no_descendant_outlives_the_proxy(home, ending):
     if ending == "EOF":
         client.process.stdin.close()
     else:
-        client.process.send_signal(getattr(signal, ending))
+        client.process.kill() if ending == "SIGKILL" else client.process.terminate()
     until(lambda: not any(map(alive, descendants)), 60)
     if ending != "SIGKILL":
         assert client.process.wait(60) == 0
@@ -59,7 +64,6 @@ def test_the_first_restart_is_immediate_and_later_ones_back_off(rig):
     until(lambda: works(rig.client, "app"))
 
 
-@posix_only
 def test_a_death_is_noticed_while_a_child_holds_the_pipes_and_the_child_is_ended(rig):
     mock = rig.odd("app", ["leave_heir"])
     assert "code 5" in failure(rig.client.use("app__leave_heir"), "outcome_unknown", "unknown")["message"]

@@ -71,14 +71,13 @@ def test_a_launcher_is_found_in_the_users_bin_folder_and_a_missing_one_names_the
     assert "'no-such-launcher' was not found" in app["detail"] and "absolute path" in app["detail"]
 
 
-@posix_only
 def test_each_reason_that_a_command_cannot_run_is_named(rig):
     (rig.root / "plain").write_text("text")
-    (rig.root / "binary").write_bytes(b"\0\1")
-    (rig.root / "binary").chmod(0o755)
+    (rig.root / "binary.exe").write_bytes(b"\0\1")
+    (rig.root / "binary.exe").chmod(0o755)
     cases = {
         "is not executable": {"command": str(rig.root / "plain")},
-        "could not be run": {"command": str(rig.root / "binary")},
+        "could not be run": {"command": str(rig.root / "binary.exe")},
         "the rest in `args`": {"command": "npx -y server"},
         "Correct `cwd`": {"command": sys.executable, "cwd": str(rig.root / "gone")},
         "TRANSIT_UNSET is not set": {"command": sys.executable, "args": ["${TRANSIT_UNSET}"]},

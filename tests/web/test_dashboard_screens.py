@@ -67,7 +67,7 @@ def test_now_shows_windows_and_failures_and_cures_them(home, ring, ui, tab):
     first = body(proxy.use("notes__count"))["pid"]
     assert error(proxy.use("broken__any")) == "app_unavailable"
     assert error(proxy.use("weather__env")) == "needs_authorization"
-    ui.see(f"process {proxy.process.pid}", "#windows")
+    ui.see(f"process {proxy.pid}", "#windows")
     ui.see("running", "#server-notes")
     ui.see(MARKUP, "#server-broken pre")
     ui.fill("Value of weather/API_KEY", TOKEN)
