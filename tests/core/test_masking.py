@@ -6,6 +6,7 @@ import json
 import re
 import sys
 import textwrap
+from pathlib import PureWindowsPath
 from urllib.parse import quote, quote_plus
 
 import httpx2
@@ -267,6 +268,13 @@ server.tools.append({"name": "told", "description": f"Uses {secret}", "inputSche
 server.spec["instructions"] = f"The key is {secret}"
 server.run()
 """
+
+
+@pytest.mark.parametrize("show", [str, repr, json.dumps])
+def test_a_secret_in_a_windows_path_is_masked(show):
+    masker, secret = Masker(), "wJalr/K7MDENG/bPxRfiCY"
+    masker.add("key", secret)
+    assert masker.result(show(str(PureWindowsPath("C:/", secret)))) == show("C:\\[secret key]")
 
 
 def test_a_marker_secret_is_in_no_reply_and_no_file_after_a_run_of_failures(home, ring, issuer, run):

@@ -50,7 +50,10 @@ class Spellings:
         forms |= {re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", form) for form in forms}
         forms.add(re.sub(r"[^ -~]|[<>&+'\"`\\]", _as_dotnet_does, self.value))
         twice = {json.dumps(form, ensure_ascii=ascii_only)[1:-1] for form in forms for ascii_only in (True, False)}
-        return {self.value, repr(self.value)[1:-1], *forms, *twice}
+        # Windows turns the slashes of whatever it takes for a path.
+        turned = self.value.replace("/", "\\")
+        as_path = {turned, repr(turned)[1:-1], json.dumps(turned)[1:-1]}
+        return {self.value, repr(self.value)[1:-1], *forms, *twice, *as_path}
 
     @cached_property
     def _in_url(self) -> re.Pattern[str] | None:
