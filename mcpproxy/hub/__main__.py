@@ -13,11 +13,14 @@ from pathlib import Path
 # A search gives up the interpreter's lock hundreds of times. Beside a thread that indexes another window's tools,
 # it would wait Python's usual 5 ms to get it back each time.
 SWITCH_SECONDS = 0.0003
+# Tells the child the descriptor on which its parent waits.
+_OPENED = "MCPPROXY_HUB_OPENED"
 
 
 def main() -> None:
     on_open = _leave_the_window()
     gc.disable()
+    from mcpproxy.core.open_files import raise_open_file_limit
     from mcpproxy.core.paths import Paths
     from mcpproxy.hub.build import build_id
     from mcpproxy.search.tokenizer import Tokenizers
@@ -37,6 +40,7 @@ def main() -> None:
     from mcpproxy.protocol.sdk_import import defer_package_import
 
     defer_package_import()
+    raise_open_file_limit()
     gc.freeze()
     gc.enable()
 
@@ -49,16 +53,19 @@ def main() -> None:
 
 
 def _leave_the_window() -> Callable[[], object]:
-    """Fork, so that a client which kills its proxy's whole tree spares the hub.
+    """Start the hub as a child and exit, so that a client which kills its proxy's whole tree spares the hub.
 
     The parent exits with 0 when the child calls what is returned here, and with 1 if the child ends first.
     """
     if sys.platform != "win32":
+        if inherited := os.environ.pop(_OPENED, None):
+            return lambda: os.write(int(inherited), b".")
         waiting, opened = os.pipe()
-        if os.fork():
-            os.close(opened)
-            os._exit(0 if os.read(waiting, 1) else 1)
-        return lambda: os.write(opened, b".")
+        os.set_inheritable(opened, True)
+        # Not a bare fork, after which macOS may crash a process that uses the Keychain or the network's settings.
+        os.posix_spawn(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _OPENED: str(opened)})
+        os.close(opened)
+        os._exit(0 if os.read(waiting, 1) else 1)
     return lambda: None
 
 

@@ -18,7 +18,7 @@ _NEEDED = re.compile(r"PYTHON|LD_|DYLD_|XDG_|MCPPROXY_DEBUG|.*KEYRING")
 
 
 def spawn_hub(paths: Paths, posts: Posts, *, for_search: bool) -> subprocess.Popen[bytes]:
-    """The process exits with a code other than 0 if it gives up. On POSIX it forks the hub. Raises OSError."""
+    """The process exits with a code other than 0 if it gives up. On POSIX the hub is its child. Raises OSError."""
     if getattr(sys, "frozen", False) or not sys.executable:
         raise FileNotFoundError("this program has no Python interpreter to run it with")
     env = {name: value for name, value in os.environ.items() if _NEEDED.match(name)}
