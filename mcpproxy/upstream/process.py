@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import anyio
 import anyio.abc
@@ -15,12 +16,16 @@ import anyio.to_thread
 
 from mcpproxy.core.errors import AppUnavailable
 from mcpproxy.core.launch import prepare
+from mcpproxy.core.open_files import raise_open_file_limit
 from mcpproxy.core.workspace import Workspace
 from mcpproxy.protocol.peer import Streams
 from mcpproxy.protocol.wire import TOO_LARGE, LineChannel
 from mcpproxy.stores.config.model import ServerConfig
 from mcpproxy.upstream.exit_report import ExitReport
 from mcpproxy.upstream.reaper import MARK, MARK_SEPARATOR, Watchdog
+
+if TYPE_CHECKING:
+    import psutil
 
 # How long a server gets to exit by itself once its stdin is closed.
 EXIT_SECONDS = 1.0
@@ -52,10 +57,12 @@ class ProcessTransport:
             raise AppUnavailable(
                 "mcpproxy is running inside itself. Remove the server whose command is mcpproxy serve."
             )
+        raise_open_file_limit()
         env = {**self.workspace.env, **server.env, MARK: owners}
         argv, env = await anyio.to_thread.run_sync(prepare, [server.command or "", *server.args], env, cwd)
+        family: list[psutil.Process] = []
         async with (
-            _spawn(argv, env, cwd, self.watchdog, server.keep_detached) as process,
+            _spawn(argv, env, cwd, self.watchdog, server.keep_detached, family) as process,
             anyio.create_task_group() as tasks,
         ):
             pipes, report.pid = _Pipes(process, report), process.pid
@@ -65,6 +72,10 @@ class ProcessTransport:
                 channel = LineChannel(pipes.read, pipes.write, pipes.noise, pipes.too_large)
                 yield channel, channel
             finally:
+                # Once the server has exited, nothing shows whose children they were.
+                if process.returncode is None and not server.keep_detached:
+                    with anyio.CancelScope(shield=True):
+                        family += await _descendants(process)
                 with anyio.move_on_after(EXIT_SECONDS if pipes.has_spoken else DRAIN_SECONDS, shield=True):
                     await pipes.finish()
                 tasks.cancel_scope.cancel()
@@ -147,8 +158,14 @@ class _Pipes:
 
 @asynccontextmanager
 async def _spawn(
-    argv: list[str], env: dict[str, str], cwd: str | None, watchdog: Watchdog, keep_detached: bool
+    argv: list[str],
+    env: dict[str, str],
+    cwd: str | None,
+    watchdog: Watchdog,
+    keep_detached: bool,
+    family: list[psutil.Process],
 ) -> AsyncIterator[anyio.abc.Process]:
+    """The processes that are in `family` when the block ends are ended too."""
     mark = "" if sys.platform == "win32" else watchdog.new_mark(keep_detached=keep_detached)
     try:
         with anyio.CancelScope(shield=True):
@@ -162,7 +179,7 @@ async def _spawn(
             yield process
         finally:
             with anyio.CancelScope(shield=True):
-                await _end(process, mark, keep_detached)
+                await _end(process, mark, keep_detached, family)
                 with anyio.move_on_after(DRAIN_SECONDS), suppress(OSError, anyio.BrokenResourceError):
                     await process.aclose()
     finally:
@@ -181,19 +198,25 @@ if sys.platform == "win32":
         process: anyio.abc.Process = await open_in_job(argv, env, cwd)
         return process
 
-    async def _end(process: anyio.abc.Process, mark: str, keep_detached: bool) -> None:
+    async def _end(process: anyio.abc.Process, mark: str, keep_detached: bool, family: list[psutil.Process]) -> None:
         if not keep_detached:
             await end_job(process)
         elif process.returncode is None:
             await anyio.to_thread.run_sync(kill_tree, process.pid)
 
+    async def _descendants(process: anyio.abc.Process) -> list[psutil.Process]:
+        return []  # The job knows them.
+
 else:
     from mcpproxy.core.children import open_child
-    from mcpproxy.upstream.reaper import end_trees
+    from mcpproxy.upstream.reaper import descendants, end_trees
 
     async def _open(argv: list[str], env: dict[str, str], cwd: str | None, keep_detached: bool) -> anyio.abc.Process:
         return await open_child(argv, env, cwd)
 
-    async def _end(process: anyio.abc.Process, mark: str, keep_detached: bool) -> None:
+    async def _end(process: anyio.abc.Process, mark: str, keep_detached: bool, family: list[psutil.Process]) -> None:
         # A limiter of its own, so that a stop never queues behind searches or other stops.
-        await anyio.to_thread.run_sync(end_trees, {mark: process.pid}, limiter=anyio.CapacityLimiter(1))
+        await anyio.to_thread.run_sync(end_trees, {mark: process.pid}, family, limiter=anyio.CapacityLimiter(1))
+
+    async def _descendants(process: anyio.abc.Process) -> list[psutil.Process]:
+        return await anyio.to_thread.run_sync(descendants, {"": process.pid}, limiter=anyio.CapacityLimiter(1))
