@@ -15,6 +15,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import sqlite3
 import sys
 import tempfile
@@ -29,6 +30,7 @@ from mcpproxy.core.errors import ProxyError
 from mcpproxy.core.types import Tool
 from mcpproxy.pages import browser
 from mcpproxy.search.models import install, recipe
+from mcpproxy.stores import approval_records
 from mcpproxy.stores.approvals import Approvals
 from mcpproxy.stores.config.load import load_config
 from mcpproxy.stores.lessons import LessonStore
@@ -39,7 +41,8 @@ from tests.support.issuer import Issuer
 from tests.support.keyrings import fake_keyring
 
 TOKEN = "ghp_M4rk3rV4lu3Th4tMu5tN0tL34k0123456789"
-KILLED, CRASHED = 99, 98
+KILLED, CRASHED, HUNG = 99, 98, -signal.SIGALRM
+PATIENCE_SECONDS = 90
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 
@@ -116,6 +119,7 @@ class Lab:
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), int(self.count.read_text())
 
     def _in_child(self, words, stdin, fault, at):
+        signal.alarm(PATIENCE_SECONDS)
         os.chdir(self.root)
         with tempfile.TemporaryFile() as given, self.output.open("w") as output:
             given.write(stdin.encode())
@@ -216,8 +220,8 @@ def faults_of(lab, name, sample):
         lab.issuer.access, lab.issuer.refresh = map(dict, tokens)
         problems = []
         for attempt in ((fault, at), ()):
-            if lab.run(words, stdin, *attempt)[0] == CRASHED:
-                problems.append(f"a traceback: {lab.output.read_text()[-300:]}")
+            if lab.run(words, stdin, *attempt)[0] in (CRASHED, HUNG):
+                problems.append(f"a traceback or a hang: {lab.output.read_text()[-300:]}")
             # A command that could not finish a part may name another that will.
             for advice in re.findall(r"Later, run: mcpproxy (.+)", lab.output.read_text()):
                 lab.run(advice.split())
@@ -243,6 +247,8 @@ def main():
         importlib.import_module(f"mcpproxy.{module}")
     trials = failures = 0
     with tempfile.TemporaryDirectory() as folder, Issuer() as issuer:
+        # A whole run takes longer than a request for approval lasts.
+        approval_records.LIFETIME_SECONDS = 86_400
         lab, first = Lab(Path(folder).resolve(), issuer), Path(folder, "first")
         lab.copy(lab.root, first)
         for name in options.names or lab.commands():
@@ -251,6 +257,7 @@ def main():
                 trials, failures = trials + 1, failures + bool(problem)
                 if problem:
                     print(problem, flush=True)
+            print(f"Tried {name}", file=sys.stderr, flush=True)
     print(f"{trials} trials, {failures} with faults")
     raise SystemExit(bool(failures))
 

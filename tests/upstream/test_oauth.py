@@ -1,5 +1,6 @@
 """Logins against a local issuer."""
 
+import errno
 import re
 import socket
 import subprocess
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mcpproxy.stores.logins import Logins
 from tests.support.client import DEADLINE, body, until
 from tests.support.helpers import error, files_holding, is_listening, visit
 from tests.support.home import MCPPROXY
@@ -32,6 +34,19 @@ def log_in(run, desktop):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def test_a_login_that_cannot_be_saved_ends_the_command_with_the_cause(issuer, run, log_in, monkeypatch):
+    put = Logins.put
+
+    def disk_is_full_at_the_end(self, server, state, *more):
+        if state == "done":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        put(self, server, state, *more)
+
+    run("add-server", "work", "--url", issuer.url)
+    monkeypatch.setattr(Logins, "put", disk_is_full_at_the_end)
+    assert log_in(status=1).count("No space left on device") == 2
 
 
 def test_a_login_survives_refresh_and_ends_with_logout(home, ring, issuer, run, log_in):

@@ -67,13 +67,16 @@ class LoginFlow:
 
         try:
             anyio.run(exchange)
+            self._vault.logins.put(self._server, "done", self._issuer, self._written_url)
         except OAuthError as error:
             raise self._ours(error) from error
-        self._vault.logins.put(self._server, "done", self._issuer, self._written_url)
+        except OSError as error:
+            # The code works once, so the login has failed, and whoever waits for it must hear that.
+            raise ProxyError(f"The login could not be saved: {error}. Log in again once that is mended.") from error
         self.succeeded = True
         try:
             anyio.run(self._end_outdated_logins)
-        except (OAuthError, ProxyError) as error:
+        except (OAuthError, ProxyError, OSError) as error:
             logger.warning("An earlier login of %s was not ended: %s", self._server.name, error)
 
     async def _end_outdated_logins(self) -> None:
