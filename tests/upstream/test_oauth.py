@@ -36,7 +36,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def test_a_login_that_cannot_be_saved_ends_the_command_with_the_cause(issuer, run, log_in, monkeypatch):
+def test_a_login_that_cannot_be_saved_ends_the_command_with_the_cause(ring, issuer, run, log_in, monkeypatch):
     put = Logins.put
 
     def disk_is_full_at_the_end(self, server, state, *more):
