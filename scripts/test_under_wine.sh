@@ -10,8 +10,8 @@ export WINEPREFIX=$folder/prefix WINEDEBUG=-all
 export WINEDLLOVERRIDES='mscoree,mshtml=;winemenubuilder.exe,winedbg.exe,mountmgr.sys=d'
 unset DISPLAY CI PYTHONDONTWRITEBYTECODE
 
-# Python under Wine needs pipes for all three standard handles.
-windows() { : | wine "$@" 2>&1 | cat; }
+# Python under Wine needs pipes for all three standard handles. With random addresses, a start fails now and then.
+windows() { : | setarch --addr-no-randomize wine "$@" 2>&1 | cat; }
 from_conda() { micromamba create --quiet --yes --platform win-64 --prefix "$folder/$1" -c conda-forge "$2"; }
 from_pypi() { uv pip install --quiet --python-platform x86_64-pc-windows-msvc --python-version 3.12 --only-binary :all: "$@"; }
 

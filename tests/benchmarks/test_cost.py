@@ -10,11 +10,11 @@ from benchmarks.cost.report import tables
 
 
 def test_the_proxy_moves_and_filters_real_servers_data_in_under_a_kilobyte_a_job(home, reference):
+    home.add("git", command=reference("mcp-server-git"))
     project = Project.at(home.root / "work")
     project.reset()
     home.add("files", command=reference("mcp-server-filesystem"), args=[str(project.root)])
     home.add("memory", command=reference("mcp-server-memory"), env={"MEMORY_FILE_PATH": str(project.graph)})
-    home.add("git", command=reference("mcp-server-git"))
     client = home.serve()
     for job in [job for job in JOBS if job.kind == DATA]:
         results = [client.call(*call) for turn in job.proxied(str(project.root)) for call in turn]

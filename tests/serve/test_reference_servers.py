@@ -20,6 +20,7 @@ def git(folder, *args):
 
 @pytest.fixture(scope="module")
 def five(tmp_path_factory, reference, models_dir):
+    reference("mcp-server-git")  # Where that is missing, git may be too.
     home = Home(tmp_path_factory.mktemp("five"))
     home.env["MCPPROXY_MODELS"] = str(models_dir)
     home.work = work = home.root / "work"
