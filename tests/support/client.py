@@ -128,7 +128,7 @@ class RawClient:
         """On Windows a virtual environment's python.exe is a launcher, and Python runs in its child."""
         launched = os.name == "nt" and sys.prefix != sys.base_prefix
         children = psutil.Process(self.process.pid).children() if launched else []
-        return next((child.pid for child in children if child.name() == "python.exe"), self.process.pid)
+        return next((child.pid for child in children if "mcpproxy" in child.cmdline()), self.process.pid)
 
     @property
     def stderr(self):
