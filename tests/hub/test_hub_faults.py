@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 import mcpproxy
-from tests.support.client import body, until
+from tests.support.client import RawClient, body, until
+from tests.support.home import MCPPROXY
 from tests.support.rig import alive, failure, posix_only, start
 from tests.support.windows import new_desk, pid_of
 
@@ -116,3 +117,16 @@ def test_with_the_hub_off_a_window_keeps_to_itself(desk):
     assert finds_echo(desk.window("alone"))
     assert desk.status()["windows"] == [] and not hubs_of(desk)
     assert "hub = false" in desk.run("share", "own", status=1).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads another process's limits and flags")
+def test_under_the_limits_of_macos_the_hub_is_no_bare_fork_and_may_open_enough_files(desk):
+    desk.shared("common")
+    desk.stateful("own")
+    limited = ["sh", "-c", 'ulimit -S -n 256 && exec "$@"', "sh", *MCPPROXY, "serve"]
+    with RawClient(limited, desk.env, cwd=desk.root) as window:
+        assert pid_of(window, "common") and pid_of(window, "own")
+        for pid in (window.process.pid, hub := desk.hub_pid()):
+            assert psutil.Process(pid).rlimit(psutil.RLIMIT_NOFILE)[0] == 1024
+        flags, forked_without_exec = int(Path(f"/proc/{hub}/stat").read_text().rpartition(")")[2].split()[6]), 0x40
+        assert not flags & forked_without_exec

@@ -4,10 +4,11 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from mcpproxy.upstream import reaper
 from tests.support.client import until
-from tests.support.rig import ODD_SERVER, alive, posix_only
+from tests.support.rig import ODD_SERVER, alive, posix_only, works
 
 
 @posix_only
@@ -38,3 +39,15 @@ def test_a_process_that_psutil_cannot_read_does_not_stop_the_clean_up(monkeypatc
         monkeypatch.setattr(psutil.Process, "environ", as_on_macos)
         reaper.end_trees({"test-mark": 0})
         assert child.wait(30) < 0
+
+
+@posix_only
+@pytest.mark.parametrize("lingers", [False, True], ids=["the server exits at once", "the server lingers"])
+def test_a_detached_descendant_whose_environment_is_hidden_is_ended(rig, lingers):
+    """As macOS hides that of its own programs, and so the mark."""
+    mock = rig.odd("app", brood=True, unmarked=True, exits=not lingers)
+    assert works(rig.client, "app")
+    children = [child["pid"] for child in mock.received("child")]
+    assert len(children) == 2 and all(map(alive, children))
+    rig.clear()
+    until(lambda: not any(map(alive, children)), 60)
