@@ -52,9 +52,11 @@ class Weights:
     second_purpose: float = 37.8
     first_share: float = 0.66
     """What is left of the other evidence when the second embedder has its say."""
-    foreign_second: float = 0.4
+    foreign_second: float = 0.7
     """What is left of `second` for a task in another language, whose second vector is the poorer guess."""
-    native: float = 40.0
+    foreign_app: float = 0.4
+    """And of `app`, since such a task's leaders are more often of the wrong one."""
+    native: float = 30.0
     """Of the multilingual model's own cosine, with which it reorders such a task's first `shortlist` tools."""
     shortlist: int = 20
     deprecated: float = 4.0

@@ -19,7 +19,11 @@ mes mon pour sur une che dei della delle di gli il nel sono sul uno alle als auf
 diese diesen ein eine einem einen einer eines ich im ist mein meine meinen mir mit nach nicht oder sich sind um und vom
 von welche wie wir zu zum zur een het mijn naar van voor att ett och som dla jest jak na nie bir bu ile ve apakah dan
 dari dengan ini saya untuk yang"""
-SMALL_WORDS = frozenset(_SMALL_WORDS.split())
+# A terse request has no small words, and its verb may be its only word that is not a name or a loan.
+_VERBS = """abrir actualizar agregar borrar buscar consultar crear ejecutar eliminar enviar guardar leer listar mostrar
+obtener criar obter afficher ajouter chercher envoyer lister obtenir ouvrir supprimer abrufen aktualisieren anlegen
+anzeigen auflisten erstellen finden holen lesen schreiben senden speichern starten stoppen suchen zeigen"""
+SMALL_WORDS = frozenset(f"{_SMALL_WORDS} {_VERBS}".split())
 # Other languages have these too.
 _SHARED = frozenset({"a", "am", "an", "as", "d", "do", "i", "in", "m", "me", "s", "so", "t", "ve", "was"})
 _VALUE = re.compile(

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 # The guess's share of a foreign text's vectors. The rest is the English embedders' own reading, which catches the
 # names and loan words in a task, and a tool's name and parameters, which are seldom translated.
-TASK_GUESS = 0.75
+TASK_GUESS = 0.9
 TOOL_GUESS = 0.5
 # The multilingual model reads a shortlist's tools while the task waits, so it reads only their start.
 NATIVE_TOOL_TOKENS = 64

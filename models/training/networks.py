@@ -1,4 +1,4 @@
-"""The English models in plain torch, with low-rank adapters, for training on one CPU core.
+"""The models in plain torch, with low-rank adapters, for training on one CPU core.
 
 Frozen weights are bfloat16 where the CPU has it. A batch is packed, so that the dense layers spend nothing on padding.
 """
@@ -76,6 +76,9 @@ class Embedder(Adapted):
     """ModernBERT; gives each sequence's first token, at unit length."""
 
     LAYERS = 12
+    # They turn the positions in the wide layers and in the near ones.
+    THETAS = (80000.0, 10000.0)
+    activate = staticmethod(F.gelu)
 
     def __init__(self, checkpoint: Path, rank: int = 0) -> None:
         parts = ("attn.Wqkv", "attn.Wo", "mlp.Wi", "mlp.Wo") if rank else ()
@@ -87,7 +90,7 @@ class Embedder(Adapted):
     def forward(self, sequences: Sequence[Sequence[int]]) -> Tensor:
         batch = Packed(sequences)
         turns = {}
-        for local, theta in ((False, 80000.0), (True, 10000.0)):
+        for local, theta in zip((False, True), self.THETAS, strict=True):
             angles = batch.positions[:, None, None] * theta ** (-torch.arange(16) / 16)
             # The values' heads turn by nothing, so that queries, keys and values go through one product.
             angles = angles * (torch.arange(3 * HEADS) < 2 * HEADS)[:, None]
@@ -103,8 +106,25 @@ class Embedder(Adapted):
                 x, mixed = x[batch.firsts], mixed[batch.firsts]
             x = x + self.linear(mixed, f"{layer}.attn.Wo")
             value, gate = self.linear(self.norm(x, f"{layer}.mlp_norm"), f"{layer}.mlp.Wi").chunk(2, -1)
-            x = x + self.linear(F.gelu(value.contiguous()) * gate, f"{layer}.mlp.Wo")
+            x = x + self.linear(self.activate(value.contiguous()) * gate, f"{layer}.mlp.Wo")
         return F.normalize(self.norm(x, "final_norm"), dim=-1)
+
+
+class Multilingual(Embedder):
+    """Gives a guess at each English embedder's vector, through a last layer that the published model lacks."""
+
+    THETAS = (150000.0, 160000.0)
+    activate = staticmethod(F.silu)
+
+    def __init__(self, checkpoint: Path, rank: int, last_layer: dict[str, np.ndarray]) -> None:
+        super().__init__(checkpoint, rank)
+        for name, values in last_layer.items():
+            self.delta[name] = nn.Parameter(torch.tensor(values, dtype=torch.float32))
+            self.trained.append(self.delta[name])
+
+    def forward(self, sequences: Sequence[Sequence[int]]) -> Tensor:
+        guesses = F.linear(super().forward(sequences), self.delta["projection.weight"], self.delta["projection.bias"])
+        return F.normalize(guesses.view(-1, 2, WIDTH), dim=-1)
 
 
 class Bert(Adapted):

@@ -21,7 +21,7 @@ from tests.support.ranking import REFERENCE_TOOLS, names, paths, tool
     ],
 )
 def test_a_task_in_another_language_finds_a_tool_described_in_english(ranker, task, wanted):
-    assert wanted in names(ranker.rank([task]).results[0])[:3]
+    assert ranker.rank([task]).results[0].best.full_name == wanted
 
 
 def test_an_english_task_finds_a_tool_described_in_another_language(make_ranker, shared_home):
@@ -30,9 +30,11 @@ def test_an_english_task_finds_a_tool_described_in_another_language(make_ranker,
         "get a recipe for dinner": tool("b", "t2", "晩ご飯の料理のレシピを提案します"),
         "track a parcel": tool("c", "t3", "Consulta el estado de envío de un paquete"),
     }
-    ranked = make_ranker([*REFERENCE_TOOLS, *foreign.values()], shared_home).rank(list(foreign))
-    for result, wanted in zip(ranked.results, foreign.values(), strict=True):
-        assert wanted.full_name in names(result)
+    ranker = make_ranker([*REFERENCE_TOOLS, *foreign.values()], shared_home)
+    # A search waits only a few seconds for vectors that no earlier test has left in the cache.
+    ranker.embed_all()
+    for result, wanted in zip(ranker.rank(list(foreign)).results, foreign.values(), strict=True):
+        assert wanted.full_name in names(result)[:2]
 
 
 def test_english_with_names_values_and_jargon_is_english(models_dir):
@@ -47,6 +49,11 @@ def test_english_with_names_values_and_jargon_is_english(models_dir):
         "",
     ]
     assert [words for words in texts if interpreter.is_foreign(words)] == []
+
+
+def test_a_terse_task_is_foreign_by_its_verb(models_dir):
+    interpreter = Interpreter(Models(models_dir))
+    assert all(map(interpreter.is_foreign, ["Container starten", "Stripe-Produkte auflisten", "listar buckets"]))
 
 
 def test_an_english_search_never_loads_the_multilingual_model(shared_home, models_dir):

@@ -18,7 +18,9 @@ TWINS = [tool(server, "run_query", "Run a read-only SQL query") for server in ("
 
 @pytest.mark.parametrize("task", ["remember that the user prefers sencha tea", "save a note to memory"])
 def test_an_apps_name_speaks_for_its_tools(make_ranker, shared_home, task):
-    assert make_ranker(OTHERS + MEMORY, shared_home).rank([task]).results[0].best.server == "memory"
+    ranker = make_ranker(OTHERS + MEMORY, shared_home)
+    ranker.embed_all()
+    assert ranker.rank([task]).results[0].best.server == "memory"
 
 
 @pytest.mark.parametrize("with_models", [True, False])
