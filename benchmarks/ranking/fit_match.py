@@ -2,8 +2,9 @@
 
 python benchmarks/ranking/fit_match.py TUNING_SET_DIR...
 
-Each sampled task is searched for with and without its app, in a small catalog and in the whole one. The thresholds, and
-the table, come from models that were fitted without the task's own app. report.py measures the result on other sets.
+Each sampled task is searched for with its tool, without it and without its app, in small catalogs and in the whole one.
+The thresholds, and the table, come from models that were fitted without the task's own app. report.py measures the
+result on other sets.
 """
 
 from __future__ import annotations
@@ -40,8 +41,10 @@ WRONGLY_GOOD, WRONGLY_NONE = 0.08, 0.003
 FIXED = {"surplus": -0.8, "long_surplus": -2.4}
 # A larger one lets the task's vector count for more against the ridge.
 VECTOR_SCALE = {"weak": 0.7, "none": 1.5}
+# How much a task counts whose app lacks only its tool. More would cast doubt on many tools that are right.
+LACKING_WEIGHT = 0.7
 # What each model learns to tell apart. A task whose tool is there but not first is no lesson for `weak`.
-CLASSES = {"weak": (("first",), ("removed", "no tool")), "none": (("first", "behind"), ("no tool",))}
+CLASSES = {"weak": (("first",), ("removed", "lacking", "no tool")), "none": (("first", "behind"), ("no tool",))}
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,15 @@ class Case:
     set: str
     fold: int
     truth: str
-    """The right tool is first, or behind; or its app was removed; or there could be no tool."""
+    """The right tool is first, or behind; or its app was removed, or lacks just the tool; or there could be no tool."""
     signals: dict[str, float]
     vector: Floats | None
 
 
 def read(name: str, fold: int, view: SearchScope, query: Query, absent: str | None) -> Iterator[Case]:
-    for ranker in (TaskSearch(view, None, None), search(view, rerank=False), search(view, weights=LEADER_ONLY)):
+    """A task in another language is a case only for the full ranking, since no lesser one can read it."""
+    rankers = TaskSearch(view, None, None), search(view, rerank=False), search(view, weights=LEADER_ONLY)
+    for ranker in rankers[-1:] if name.endswith("-translated") else rankers:
         reading = ranker.read(query.text)
         if reading.clues.mentions.asked or reading.clues.mentions.spoken_of:
             return
@@ -85,6 +90,9 @@ def cases(tasks: TaskSet, absent: str = "removed") -> Iterator[Case]:
             for size in {min(SMALL_CATALOG, len(names)), len(names)}:
                 view = tasks.whole if size == len(tasks.index.tools) else tasks.view(frozenset(names[:size]))
                 yield from read(tasks.name, fold, view, query, truth)
+        if gold and len(everything) > len(strangers) + len(gold):
+            others = everything[len(gold) :][: rng.choice([SMALL_CATALOG, len(everything)])]
+            yield from read(tasks.name, fold, tasks.view(frozenset(others)), query, "lacking")
 
 
 def regress(verdict: str, some: list[Case]) -> Json:
@@ -95,7 +103,8 @@ def regress(verdict: str, some: list[Case]) -> Json:
     vectors = [] if some[0].vector is None else [scale * np.array([case.vector for case in some])]
     x = np.column_stack([(raw - mean) / spread, *vectors, np.ones(len(some))])
     y = np.array([case.truth in CLASSES[verdict][0] for case in some])
-    weight, w = np.where(y, 0.5 / y.mean(), 0.5 / (~y).mean()), np.zeros(x.shape[1])
+    against = ~y * np.array([LACKING_WEIGHT if case.truth == "lacking" else 1 for case in some])
+    weight, w = (y / y.mean() + against / against.mean()) / 2, np.zeros(x.shape[1])
     for _ in range(10):
         p = (1 + np.tanh(x @ w / 2)) / 2
         w -= np.linalg.solve((x.T * weight * p * (1 - p)) @ x + np.eye(len(w)), x.T @ (weight * (p - y)) + w)
@@ -118,7 +127,7 @@ def calibrate(some: list[Case]) -> list[Json]:
     calibrations: list[Json] = [defaultdict(dict) for _ in range(FOLDS + 1)]
     for kind in dict.fromkeys(match.kind(case.signals) for case in some):
         own = [case for case in some if match.kind(case.signals) == kind]
-        for verdict in ("weak",) if kind == "keyword" else CLASSES:
+        for verdict in ("weak",) if kind in ("keyword", "foreign") else CLASSES:
             for calibration, model in zip(calibrations, fit(verdict, own), strict=True):
                 calibration[kind][verdict] = model
     return calibrations
@@ -134,7 +143,7 @@ def main() -> None:
 
     verdicts = defaultdict(list)
     for case in found:
-        if match.kind(case.signals) == "both":
+        if match.kind(case.signals) in ("both", "foreign"):
             verdicts[case.set, case.truth].append(match.judge(case.signals, case.vector, without[case.fold])[0])
     header("set", "truth", "searches", "good", "weak", "none")
     for key, given in sorted(verdicts.items()):

@@ -25,6 +25,8 @@ FEW_TOOLS = 10
 MANY_TOOLS, MOST_TOOLS = 600, 2400
 # A longer task has more ways to be near a stranger. One of three steps or more is measured by the step.
 FEW_WORDS = 3
+# A middling lead of a tool over its app's next, which stands in when the app has no other.
+ONLY_TOOL_LEAD = 0.1
 
 
 @cache
@@ -34,7 +36,8 @@ def _calibration() -> Json:
 
 def signals(view: SearchScope, task: str, clues: TaskEvidence, scores: Floats, leader: int) -> dict[str, float]:
     """The evidence for the tool that is listed first. Its app's purpose is none: the app may lack the very tool."""
-    words = {word for word in query.keywords(task) if not word.isdigit()} - STOP_WORDS
+    said = query.keywords(task)
+    words = {word for word in said if not word.isdigit()} - STOP_WORDS
     own_app = view.servers == view.servers[leader]
     surplus = math.log(min(max(len(view.tools), MANY_TOOLS), MOST_TOOLS) / MANY_TOOLS)
     rival = np.delete(scores, leader).max(initial=scores[leader] - MAX_LEAD)
@@ -42,6 +45,8 @@ def signals(view: SearchScope, task: str, clues: TaskEvidence, scores: Floats, l
         "keyword": math.log1p(clues.whole.keyword[leader]),
         "any_keyword": float(clues.whole.keyword.any() or clues.purpose.keyword.any()),
         "words": math.log1p(len(words)),
+        # A spoken request is further from its tool than a terse one is.
+        "small_words": sum(word in STOP_WORDS for word in said) / max(len(said), 1),
         "surplus": surplus,
         "long_surplus": surplus * max(math.log1p(len(words) / max(len(clues.steps) - 1, 1)) - math.log1p(FEW_WORDS), 0),
         "lead": max(float(scores[leader] - rival), -MAX_LEAD) if len(view.tools) >= FEW_TOOLS else 0.0,
@@ -54,11 +59,16 @@ def signals(view: SearchScope, task: str, clues: TaskEvidence, scores: Floats, l
     found |= {name: float(row[leader]) for name, row in zip(("cosine", "second"), clues.whole.cosines, strict=False)}
     if clues.whole.cosines:
         found["step"] = max(float(part.cosines[0][own_app].max()) for part in (clues.whole, *clues.steps))
+        # A tool that is near the task when the rest of its app is far is more often so by luck.
+        own_app[leader], cosines = False, clues.whole.cosines[-1]
+        found["sibling_lead"] = float(cosines[leader] - cosines[own_app].max()) if own_app.any() else ONLY_TOOL_LEAD
     return found
 
 
 def kind(signals: Mapping[str, float]) -> str:
     """Which models had their say. Each kind has its own calibration."""
+    if "foreign" in signals:
+        return "foreign"
     if "second" in signals:
         return "both" if "reranker" in signals else "embedders"
     return "first" if "cosine" in signals else "keyword"
@@ -75,8 +85,8 @@ def chance(model: Json, signals: Mapping[str, float], vector: Floats | None) -> 
 def judge(signals: Mapping[str, float], vector: Floats | None, calibration: Json | None = None) -> tuple[Match, float]:
     """The match, and the chance that the first tool fits.
 
-    The `weak` model knows tasks whose app is absent, and the `none` model those that no tool could do. An empty reply
-    to a task that has a tool is far worse than a weak one to a task that has none, so `none` needs both to agree.
+    The `weak` model knows tasks whose tool or app is absent, and the `none` model those that no tool could do. An
+    empty reply to a task that has a tool is far worse than a weak one to a task that has none, so `none` needs both.
     """
     models = (calibration or _calibration())[kind(signals)]
     fit = chance(models["weak"], signals, vector)
@@ -85,4 +95,4 @@ def judge(signals: Mapping[str, float], vector: Floats | None, calibration: Json
     if "none" in models:
         return "none" if chance(models["none"], signals, vector) < models["none"]["below"] else "weak", fit
     # Keywords cannot tell a paraphrase from a stranger, so they give up only when no word is shared.
-    return "weak" if signals["any_keyword"] else "none", fit
+    return "weak" if signals["any_keyword"] or "foreign" in signals else "none", fit

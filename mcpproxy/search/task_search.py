@@ -110,7 +110,9 @@ class TaskSearch:
     def score(self, reading: Reading, pool: Executor | None = None) -> Scores:
         clues, weights = reading.clues, self.weights
         if reading.meaning and reading.meaning.foreign:
-            weights = replace(weights, second=weights.second * weights.foreign_second)
+            weights = replace(
+                weights, second=weights.second * weights.foreign_second, app=weights.app * weights.foreign_app
+            )
         first = fusion.combine(clues.first_stage(), self.view, weights)
         final = fusion.combine(clues, self.view, weights) if len(clues.whole.cosines) > 1 else first.copy()
         final = fusion.thin_crowds(final, self.view, weights)
@@ -128,6 +130,8 @@ class TaskSearch:
         found = match.signals(self.view, reading.words, reading.clues, scores.final, leader)
         if leader in scores.reranker and not self._is_foreign_tool(leader):
             found["reranker"] = scores.reranker[leader]
+        if "second" in found and reading.meaning and reading.meaning.foreign:
+            found["foreign"] = 1.0
         return found
 
     def _judge(self, reading: Reading, scores: Scores) -> tuple[Match, float]:

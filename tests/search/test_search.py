@@ -185,6 +185,11 @@ def test_a_long_errand_is_not_taken_for_small_talk(ranker):
     assert "git__git_log" in names(one(ranker, task))
 
 
+@pytest.mark.parametrize("task", ["git push", "copy file", "delete a git branch"])
+def test_a_task_whose_app_lacks_the_action_is_a_weak_match(ranker, task):
+    assert one(ranker, task).match == "weak"
+
+
 def test_a_task_whose_app_is_absent_is_not_a_good_match(ranker):
     assert one(ranker, "send a Slack message to the design channel").match != "good"
     assert one(ranker, "show the commit history").match == "good"
