@@ -24,9 +24,10 @@ def test_every_config_example_loads():
 
 def test_the_command_reference_matches_help():
     rendered = runpy.run_path(str(ROOT / "scripts/command_reference.py"))["render"]()
-    assert (ROOT / "docs/commands.md").read_text(encoding="utf-8") == rendered, (
-        "run: python scripts/command_reference.py"
-    )
+    written = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    # Only later versions of click put an optional command in brackets.
+    written, rendered = (text.replace("[COMMAND]", "COMMAND") for text in (written, rendered))
+    assert written == rendered, "run: python scripts/command_reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
