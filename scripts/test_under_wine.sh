@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests on a Windows Python under Wine. Arguments go to pytest.
 # It needs Debian on x86-64 with micromamba and uv, root for the first run, and ./test.sh to have run once.
+# Give it an idle machine: Wine asks its server about every file, and beside other work the tests miss their deadlines.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -71,5 +72,6 @@ CHROMIUM_URL=http://127.0.0.1:$(head -1 "$scratch/chromium/DevToolsActivePort")
 MCPPROXY_MODELS=Z:$(realpath "${MCPPROXY_MODELS:-.cache/models}")
 export CHROMIUM_URL MCPPROXY_MODELS REFERENCE_SERVERS=Z:$scratch/servers PLAYWRIGHT_NODEJS_PATH=Z:$folder/node/node.exe
 export WINEPATH="Z:$folder/python;Z:$folder/python/Library/bin;Z:$folder/node"
-[ $# -gt 0 ] || set -- --numprocesses 3 --dist loadfile
-windows "$scratch/venv/Scripts/python.exe" -m pytest -p no:cacheprovider "$@"
+# The benchmarks are made for Linux.
+[ $# -gt 0 ] || set -- --ignore tests/benchmarks --numprocesses "$(nproc)" --dist loadfile
+windows "$scratch/venv/Scripts/python.exe" -m pytest -p no:cacheprovider --timeout 600 "$@"

@@ -42,7 +42,8 @@ jobs:
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y dbus gnome-keyring
       - run: python -m pip install uv
-      - run: ./test.sh
+      # The benchmarks are made for Linux.
+      - run: ./test.sh ${{ runner.os != 'Linux' && '--ignore tests/benchmarks' || '' }}
         env:
           PYTHON: python
           LOWEST: ${{ matrix.lowest && '1' || '' }}
