@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import re
+import sysconfig
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -60,7 +61,7 @@ def examine(paths: Paths, machine: Machine, start: bool = True) -> list[Finding]
     except ConfigError as error:
         findings.append(Finding("fail", "config", error.message))
     servers = list(config.servers.values()) if config else []
-    findings += [_models(paths), _keyring(paths, servers)]
+    findings += [_models(paths, machine), _keyring(paths, servers)]
     if config:
         findings += _servers(paths, config, start)
         findings += _desktop_path(paths, config, machine)
@@ -91,10 +92,20 @@ def _config(paths: Paths, config: Config) -> Finding:
     return Finding("ok", "config", f"{paths.config} ({counts})")
 
 
-def _models(paths: Paths) -> Finding:
+def _models(paths: Paths, machine: Machine) -> Finding:
     from mcpproxy.search.models import install
+    from mcpproxy.search.onnx_runtime import load_onnxruntime
 
     status = install.status(paths.models, verify=True)
+    try:
+        if status.ready:
+            load_onnxruntime()
+    except ImportError as error:
+        # On Windows it needs Microsoft's C++ library, which neither Windows nor Python brings.
+        lacks_library = machine.platform == "win32" and "DLL load failed" in str(error)
+        processor = "arm64" if sysconfig.get_platform() == "win-arm64" else "x64"
+        fix = f"winget install Microsoft.VCRedist.2015+.{processor}" if lacks_library else "install mcpproxy afresh"
+        return Finding("fail", "models", f"onnxruntime does not load, so searches use keywords alone: {error}", fix)
     # Without models, searches still answer. Damaged ones are a fault.
     return Finding("ok" if status.complete else "fail" if status.damaged else "warn", "models", status.detail)
 

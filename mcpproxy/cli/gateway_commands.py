@@ -212,7 +212,11 @@ def _parse_inputs(text: str | None) -> object:
     try:
         return json.loads(text or "{}")
     except (ValueError, RecursionError) as error:
-        raise click.UsageError(f'The inputs are not JSON ({error}). Write them as \'{{"name": "value"}}\'.') from error
+        example = """'{"name": "value"}'"""
+        # Windows PowerShell and cmd.exe remove the double quotes from an argument.
+        cure = f"In PowerShell, pipe them in: {example} | mcpproxy call TOOL -"
+        cure = cure if sys.platform == "win32" else f"Write them as {example}."
+        raise click.UsageError(f"The inputs are not JSON ({error}). {cure}") from error
 
 
 def _has_failed_step(reply: Json) -> bool:

@@ -1,8 +1,12 @@
 import os
 import sys
+from dataclasses import replace
 
 import pytest
 
+from mcpproxy.admin.doctor import examine
+from mcpproxy.clients.locations import Machine
+from mcpproxy.search import onnx_runtime
 from tests.support.person import TOKEN, doctor_findings
 
 
@@ -13,6 +17,17 @@ def test_a_healthy_setup_passes(person, models_dir, monkeypatch):
     found = doctor_findings(person, status=0)
     assert found.keys() == {"mcpproxy", "config", "models", "keyring", "server one", "PATH", "Cursor"}
     assert {status for status, _ in found.values()} == {"ok"}
+
+
+def test_models_that_cannot_run_without_windows_cpp_library_fail(person, models_dir, monkeypatch):
+    def load():
+        raise ImportError("DLL load failed while importing onnxruntime_pybind11_state")
+
+    monkeypatch.setattr(onnx_runtime, "load_onnxruntime", load)
+    paths = replace(person.paths, models=models_dir)
+    findings = examine(paths, replace(Machine.here(), platform="win32"), start=False)
+    (found,) = (finding for finding in findings if finding.subject == "models")
+    assert found.status == "fail" and "VCRedist" in found.fix
 
 
 def test_each_fault_is_named_with_its_fix(person):
