@@ -23,6 +23,11 @@ function Fail([string]$Message, [int]$Status = 1) {
 function Step([string]$Title) { Write-Host "`n$Title" }
 function Has([string]$Name) { [bool](Get-Command $Name -CommandType Application -ErrorAction SilentlyContinue) }
 
+# A program's path as it must be typed in PowerShell.
+function Format-Command([string]$File) {
+    if ($File -match '[^\w.:\\/-]') { "& '$($File.Replace("'", "''"))'" } else { $File }
+}
+
 # Without a terminal, the answer is no.
 function Ask([string]$Question) {
     if ([Console]::IsInputRedirected) { return $false }
@@ -33,6 +38,8 @@ function Ask([string]$Question) {
 function Run([string[]]$Words) {
     $ErrorActionPreference = 'Continue'
     $program, $rest = $Words
+    # Windows may refuse to start the program, which leaves the status of the one before.
+    $global:LASTEXITCODE = 1
     & $program @($rest)
     $script:ok = $LASTEXITCODE -eq 0
 }
@@ -71,7 +78,7 @@ function New-Environment {
         Fail "$venv exists, and this script did not make it. Name another place with --prefix."
     }
     $asked = if ($env:PYTHON) { Get-FittingVersion @($env:PYTHON) }
-    if ($env:PYTHON -and -not $asked) { Write-Host "Not all of mcpproxy's packages are built for $env:PYTHON, so it is not used." }
+    if ($env:PYTHON -and -not $asked) { Write-Host "$env:PYTHON is missing, or not all of mcpproxy's packages are built for it, so it is not used." }
     $present = Get-FittingVersion @($python)
     if ($present -and (-not $asked -or $asked -eq $present)) { return }
     $base = Find-Python
@@ -90,8 +97,11 @@ function New-Environment {
 # Windows cannot delete a program that runs, and half an environment would be worse than the old one.
 function Assert-NotRunning {
     $inside = $venv + [IO.Path]::DirectorySeparatorChar
-    if ($windows -and (Get-Process | Where-Object { $_.Path -and $_.Path.StartsWith($inside, 'OrdinalIgnoreCase') })) {
-        Fail 'mcpproxy is running. Quit the clients that use it, and run this again.'
+    # The hub stays for a few seconds after its last window.
+    $deadline = (Get-Date).AddSeconds(6)
+    while ($windows -and (Get-Process | Where-Object { $_.Path -and $_.Path.StartsWith($inside, 'OrdinalIgnoreCase') })) {
+        if ((Get-Date) -gt $deadline) { Fail 'mcpproxy is running. Quit the clients that use it, and run this again.' }
+        Start-Sleep -Milliseconds 500
     }
 }
 
@@ -126,11 +136,12 @@ function Install-Mcpproxy {
 
 # The launcher names its Python by its full path, so a copy of it works anywhere, and says whose it is.
 function Test-Ours([string]$File) {
-    (Test-Path -LiteralPath $File -PathType Leaf) -and [IO.File]::ReadAllText($File).Contains($python)
+    (Test-Path -LiteralPath $File -PathType Leaf) -and
+        [IO.File]::ReadAllText($File).IndexOf($python, [StringComparison]::OrdinalIgnoreCase) -ge 0
 }
 
 function Add-Command {
-    $script:command = $program
+    $script:command = Format-Command $program
     if ((Test-Path -LiteralPath $link) -and -not (Test-Ours $link)) {
         if (-not $force -and -not (Ask "$link is another program. Move it aside?")) {
             Write-Host "$link is another program, and was left alone. --force moves it aside."
@@ -143,7 +154,7 @@ function Add-Command {
     New-Item -ItemType Directory -Force -Path $bin | Out-Null
     Copy-Item -LiteralPath $program -Destination $link -Force
     Write-Host "Made $link"
-    $script:command = $link
+    $script:command = Format-Command $link
     $first = Get-Command mcpproxy -CommandType Application -ErrorAction SilentlyContinue | Select-Object -First 1
     if (-not $first) { Write-Host "$bin is not on your PATH. Add it under: Edit environment variables for your account" }
     elseif (Test-Ours $first.Source) { $script:command = 'mcpproxy' }
@@ -186,6 +197,7 @@ function Install {
     New-Environment
     Install-Mcpproxy
     Run @($program, '--version')
+    if (-not $script:ok) { Fail "$program does not run. The lines above say why." }
     Add-Command
     $incomplete = ''
     if ($models) {
@@ -193,6 +205,10 @@ function Install {
         $from = @(if ($offline) { '--from', (Join-Path $here 'models') })
         Run (@($program, 'models', 'pull') + $from)
         if (-not $script:ok) { $incomplete = "The models are missing, so searches use keywords alone. Try again with: $script:command models pull" }
+    }
+    $load = 'from mcpproxy.search.onnx_runtime import load_onnxruntime; print(load_onnxruntime().__version__)'
+    if ($windows -and -not (Read-Output @($python, '-I', '-c', $load))) {
+        $incomplete = "onnxruntime does not load, so searches use keywords alone. Install Microsoft's C++ runtime: winget install Microsoft.VCRedist.2015+.x64 (or .arm64)"
     }
     if ($demo) {
         Step 'Trying it on a real server, in a throw-away home'

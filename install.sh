@@ -33,7 +33,16 @@ ask() {
 }
 absolute() { case $1 in /*) say "$1" ;; *) say "$PWD/$1" ;; esac; }
 is_ours() { [ -L "$link" ] && [ "$(readlink "$link")" = "$program" ]; }
-place() { "$python" -I -c "from mcpproxy.core.paths import Paths; print(Paths.find().$1)"; }
+# A path as it must be typed in a shell.
+quoted() {
+    case $1 in *[!A-Za-z0-9_./+-]*) say "'$(say "$1" | sed "s/'/'\\\\''/g")'" ;; *) say "$1" ;; esac
+}
+# The copy that is being uninstalled may be the first release, whose module had another place.
+place() {
+    "$python" -I -c "try: from mcpproxy.core.paths import Paths
+except ImportError: from mcpproxy.paths import Paths
+print(Paths.find().$1)"
+}
 
 # Prints the version of a Python for which every dependency has a wheel, and fails for any other.
 fits() { "$1" -I "$here/packaging/python_fits.py" "$wanted" 2>/dev/null; }
@@ -52,7 +61,7 @@ make_environment() {
     fi
     asked=
     if [ -n "${PYTHON:-}" ] && ! asked=$(fits "$PYTHON"); then
-        say "Not all of mcpproxy's packages are built for $PYTHON, so it is not used."
+        say "$PYTHON is missing, or not all of mcpproxy's packages are built for it, so it is not used."
     fi
     if present=$(fits "$python") && [ "${asked:-$present}" = "$present" ]; then return; fi
     # Python 3.13 has wheels on every system that is supported.
@@ -100,7 +109,7 @@ install_package() {
 }
 
 link_command() {
-    command=$program
+    command=$(quoted "$program")
     if ! is_ours && { [ -e "$link" ] || [ -L "$link" ]; }; then
         if [ -z "$force" ] && ! ask "$link is another program. Move it aside?"; then
             say "$link is another program, and was left alone. --force moves it aside."
@@ -116,12 +125,12 @@ link_command() {
     first=$(command -v mcpproxy || true)
     if [ -z "$first" ]; then
         say "$bin is not on your PATH. Add this to your shell's profile: export PATH=\"$bin:\$PATH\""
-        command=$link
+        command=$(quoted "$link")
     elif [ "$(readlink "$first" || true)" = "$program" ]; then
         command=mcpproxy
     else
         say "Another mcpproxy comes first on your PATH: $first"
-        command=$link
+        command=$(quoted "$link")
     fi
 }
 
@@ -142,6 +151,9 @@ demonstrate() (
 
 install() {
     [ -n "$offline" ] || [ -f "$here/pyproject.toml" ] || fail "Run install.sh from a clone or an offline bundle."
+    if has sw_vers && macos=$(sw_vers -productVersion) && [ "${macos%%.*}" -lt 13 ]; then
+        fail "mcpproxy needs macOS 13 or later, and this is $macos. onnxruntime, which ranks the tools, is not built for it."
+    fi
     step "Installing into $venv"
     make_environment
     install_package

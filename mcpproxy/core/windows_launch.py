@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
@@ -15,6 +16,7 @@ LINE_VARIABLE = "MCPPROXY_COMMAND_LINE"
 MAX_LINE_CHARACTERS = 8000
 # With this set, cmd.exe does not look in the current folder, where a project could keep a `node.cmd` of its own.
 _PATH_ONLY = {"NODEFAULTCURRENTDIRECTORYINEXEPATH": "1"}
+_WRAPPED = re.compile(r'(?:/[\w:]+ +)*?/[ck] +"?(?:call +)?([\w.-]+)(?:[ "]|\Z)', re.IGNORECASE)
 
 
 def spellings(command: str) -> list[str]:
@@ -23,10 +25,9 @@ def spellings(command: str) -> list[str]:
 
 
 def wrapped_command(argv: Sequence[str]) -> str | None:
-    """The `npx` of `cmd /c npx …`, which many configs for Windows have."""
-    if len(argv) > 2 and PureWindowsPath(argv[0]).stem.lower() == "cmd" and argv[1].lower() == "/c":
-        return argv[2] if re.fullmatch(r"[\w.-]+", argv[2]) else None
-    return None
+    """The `npx` of `cmd /c npx …` or `cmd /d /s /c "npx …"`, which many configs for Windows have."""
+    found = PureWindowsPath(argv[0]).stem.lower() == "cmd" and _WRAPPED.match(" ".join(argv[1:]))
+    return found[1] if found else None
 
 
 def from_path_only(env: Mapping[str, str]) -> dict[str, str]:
@@ -44,7 +45,10 @@ def command_for(program: str, args: Sequence[str], env: Mapping[str, str]) -> tu
             f"{MAX_LINE_CHARACTERS:,} characters. Pass that value in env, or name the program that it starts."
         )
     shell = str(Path(env.get("SYSTEMROOT", "C:\\Windows"), "System32", "cmd.exe"))
-    return [shell, "/d", "/v:off", "/c", f"%{LINE_VARIABLE}%"], {**from_path_only(env), LINE_VARIABLE: line}
+    # A batch file often changes to its own folder and names a program there, which must still be found.
+    path = os.pathsep.join(dict.fromkeys([*env["PATH"].split(os.pathsep), str(Path(program).parent)]))
+    given = {**from_path_only(env), "PATH": path, LINE_VARIABLE: line}
+    return [shell, "/d", "/v:off", "/c", f"%{LINE_VARIABLE}%"], given
 
 
 def _quoted(argument: str) -> str:

@@ -70,10 +70,19 @@ def test_a_shared_batch_file_is_lent_its_own_folder_and_that_of_its_interpreter(
     assert lent.startswith(env["Path"])
 
 
-def test_cmd_c_looks_on_the_path_alone_for_a_program_that_is_there(programs):
+@pytest.mark.parametrize("words", ["/c|{}", "/C|{}|-y", "/c|{} -y a", "/d|/s|/v:off|/c|{} -y", "/k|call|{}"])
+def test_cmd_c_looks_on_the_path_alone_for_a_program_that_is_there(programs, words):
     env = programs("first/cmd.exe", "second/tool.cmd")
-    assert "NODEFAULTCURRENTDIRECTORYINEXEPATH" in launch.prepare(["cmd", "/c", "tool"], env)[1]
-    assert "NODEFAULTCURRENTDIRECTORYINEXEPATH" not in launch.prepare(["cmd", "/c", "own.bat"], env)[1]
+    for name, guarded in (("tool", True), ("tool.cmd", True), ("own.bat", False), ("tool\\own", False)):
+        _, given = launch.prepare(["cmd", *words.format(name).split("|")], env)
+        assert ("NODEFAULTCURRENTDIRECTORYINEXEPATH" in given) == guarded
+
+
+def test_a_batch_file_still_finds_the_programs_beside_it_but_after_the_path(programs, tmp_path):
+    env = programs("own/start.bat", "own/server.exe", "own/tool.exe", "first/tool.exe")
+    path = launch.prepare([str(tmp_path / "own/start.bat")], env)[1]["PATH"]
+    assert launch.on_path("server", path) == str(tmp_path / "own/server.exe")
+    assert launch.on_path("tool", path) == str(tmp_path / "first/tool.exe")
 
 
 def test_a_batch_files_arguments_are_quoted_and_a_line_break_is_refused(programs):

@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -47,7 +48,8 @@ def test_the_offline_bundle_installs_demonstrates_and_uninstalls(home, tmp_path,
         tar.extractall(tmp_path / "a b", filter="data")
     (script,) = (tmp_path / "a b").glob("*/install.sh")
     env = {"HOME": str(home.user), "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
-    link = home.user / ".local/bin/mcpproxy"
+    link = home.user / "Zoë's bin/mcpproxy"
+    env["XDG_BIN_HOME"] = str(link.parent)
     link.parent.mkdir(parents=True)
     link.write_text("another program")
 
@@ -55,7 +57,8 @@ def test_the_offline_bundle_installs_demonstrates_and_uninstalls(home, tmp_path,
     assert '"timezone":"Asia/Tokyo"' in output and "[match: good]" in output and "claude mcp add" in output
     assert "models are ready" in output and link.read_text() == "another program"
 
-    run(*without_network(), script, "--force", "--no-demo", env=env)
+    output = run(*without_network(), script, "--force", "--no-demo", env=env)
+    assert shlex.split(output.partition("behind mcpproxy, run: ")[2].splitlines()[0]) == [str(link), "setup"]
     assert run(link, "--version", env=env) == f"mcpproxy {__version__}\n"
 
     client = home.user / ".cursor/mcp.json"
@@ -97,6 +100,30 @@ def test_the_installer_passes_over_a_python_without_wheels_and_replaces_its_envi
     (tools / "uv").symlink_to(shutil.which("false"))
     assert "is not used" in run(*script, env=env | {"PYTHON": "python3"}, status=1)
     assert run(venv / "bin/python", "-c", "import sys; print(sys.version_info[1])") == f"{sys.version_info[1]}\n"
+
+
+@posix
+def test_the_installer_refuses_a_macos_that_has_no_wheels_before_it_makes_anything(home, tmp_path):
+    (tmp_path / "sw_vers").write_text("#!/bin/sh\necho 12.7.6\n")
+    (tmp_path / "sw_vers").chmod(0o700)
+    env = {"HOME": str(home.user), "PATH": f"{tmp_path}:/usr/bin:/bin"}
+    assert "needs macOS 13 or later, and this is 12.7.6" in run(ROOT / "install.sh", env=env, status=1)
+    assert not list(home.user.rglob("venv"))
+
+
+@posix
+def test_the_installer_uninstalls_a_copy_with_the_first_releases_modules(home):
+    venv = home.user / "venv"
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    (venv / "made-by-mcpproxy-install").touch()
+    (venv / "bin/mcpproxy").write_text("""#!/bin/sh\necho '{"files": {}}'\n""")
+    (venv / "bin/mcpproxy").chmod(0o700)
+    (packages,) = venv.glob("lib/*/site-packages")
+    (packages / "mcpproxy").mkdir()
+    shutil.copy(ROOT / "mcpproxy/core/paths.py", packages / "mcpproxy")
+    env = {"HOME": str(home.user), "PATH": "/usr/bin:/bin", "MCPPROXY_HOME": str(home.user / "own")}
+    output = run(ROOT / "install.sh", "--prefix", home.user, "--uninstall", env=env)
+    assert f"Your config ({home.user}/own/config.toml)" in output and not venv.exists()
 
 
 def test_the_installers_and_the_wheel_check_agree_on_the_pythons():
