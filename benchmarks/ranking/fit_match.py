@@ -38,7 +38,7 @@ LEADER_ONLY = replace(WEIGHTS, candidates=1)
 WRONGLY_GOOD, WRONGLY_NONE = 0.08, 0.003
 # No tuning set is large enough to fit these, which only `weak` uses. The first is the slope that they give between a
 # small catalog and their own size. The second was chosen on 130 of etom's tasks, which report.py leaves out.
-FIXED = {"surplus": -0.8, "long_surplus": -2.4}
+FIXED = {"surplus": -0.8, "long_surplus": -1.8}
 # A larger one lets the task's vector count for more against the ridge.
 VECTOR_SCALE = {"weak": 0.7, "none": 1.5}
 # How much a task counts whose app lacks only its tool. More would cast doubt on many tools that are right.
