@@ -7,6 +7,7 @@ PYTHONS = ("3.12", "3.13")
 REQUIRES_PYTHON = ">=3.12,<3.14"
 DEPENDENCIES = [
     "onnxruntime<1.24; sys_platform == 'darwin'",
-    # Otherwise all would get the last version for Intel Macs, which has no wheel for Windows on ARM.
+    # Otherwise all would get the last versions for Intel Macs, which have no wheels for Windows on ARM.
+    "onnxruntime>=1.24; sys_platform != 'darwin'",
     "cryptography>=49; sys_platform != 'darwin'",
 ]
