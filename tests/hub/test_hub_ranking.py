@@ -88,8 +88,13 @@ def test_with_no_hub_to_be_had_a_window_ranks_itself_and_starts_no_shared_server
         async with open_runtime(paths) as runtime, runtime.connect(Client("test"), Options()) as connection:
             connection.settings.refresh()
             connection.watch()
-            found = await connection.selector.select({"tasks": ["delete a note"]})
-            assert found["results"][0]["tools"][0]["name"] == "notes__delete_note"
+            tools = []
+            # A search waits only briefly for a server that is starting.
+            with anyio.fail_after(90):
+                while not tools:
+                    tools = (await connection.selector.select({"tasks": ["delete a note"]}))["results"][0]["tools"]
+                    await anyio.sleep(0.05)
+            assert tools[0]["name"] == "notes__delete_note"
             request = {"name": "common__echo", "inputs": {}}
             return body(await connection.tools.use(request, Caller(connection.context.client)))
 
