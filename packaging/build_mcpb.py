@@ -40,10 +40,8 @@ def manifest(project: dict) -> dict:
         },
         "tools": [{"name": name, "description": description} for name, description in TOOLS.items()],
         "tools_generated": True,
-        "compatibility": {
-            "platforms": ["darwin", "win32", "linux"],
-            "runtimes": {"python": project["requires-python"]},
-        },
+        # No runtime is named: Claude Desktop would hold the system's Python to it, though uv fetches one that fits.
+        "compatibility": {"platforms": ["darwin", "win32", "linux"]},
     }
 
 

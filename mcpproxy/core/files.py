@@ -71,8 +71,10 @@ def when_free(action: Callable[[], T], seconds: float = IN_USE_SECONDS) -> T:
     while True:
         try:
             return action()
-        except PermissionError:
+        except PermissionError as error:
             if time.monotonic() >= deadline:
+                if sys.platform == "win32":
+                    error.strerror = f"{error.strerror} (if another program has the file open, close that program)"
                 raise
             time.sleep(0.02)
 

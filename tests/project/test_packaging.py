@@ -140,6 +140,7 @@ def test_the_mcpb_bundle_is_valid_and_serves_from_its_own_files(home, tmp_path, 
         bundle.extractall(folder)
     assert "passes" in run(reference("mcpb"), "validate", folder / "manifest.json", env=home.env)
     manifest = json.loads((folder / "manifest.json").read_text())
+    assert "runtimes" not in manifest["compatibility"]
     home.mock("one")
     home.run("index")
     # This Python stands in for the one that the host's uv would fill with the same dependencies.
