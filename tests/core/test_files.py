@@ -24,7 +24,7 @@ def test_a_write_waits_for_a_reader_that_has_the_file_open(tmp_path, monkeypatch
     if sys.platform != "win32":
         monkeypatch.setattr(files, "sys", type("Windows", (), {"platform": "win32"}))
         monkeypatch.setattr(Path, "replace", as_on_windows)
-    with monkeypatch.context() as impatient, pytest.raises(PermissionError):
+    with monkeypatch.context() as impatient, pytest.raises(PermissionError, match="close that program"):
         impatient.setattr(files.when_free, "__defaults__", (0.05,))
         files.write_atomic(path, b"new")
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
