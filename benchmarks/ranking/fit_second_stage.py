@@ -29,13 +29,13 @@ LEVELLING = -0.4
 ROUNDS = 60
 
 
-def candidates(tasks: TaskSet) -> tuple[np.ndarray, np.ndarray]:
+def candidates(tasks: TaskSet, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The evidence for each task's candidates, and which of them are right."""
     view, ranker, evidence, right = tasks.whole, search(tasks.whole), [], []
     for query in tasks.of_kind("single"):
         clues = ranker.read(query.text).clues
         first = fusion.combine(clues.first_stage(), view, replace(WEIGHTS, purpose=0, purpose_keyword=0))
-        rows = fusion.best(first + 5 * clues.whole.cosines[1], CANDIDATES)
+        rows = fusion.best(first + 5 * clues.whole.cosines[1], count)
         evidence.append(np.column_stack([first, clues.whole.cosines[1], *fusion.purpose_terms(clues)])[rows])
         right.append([view.tools[row].full_name in query.needs[0] for row in rows])
     return np.array(evidence) * list(SCALES.values()), np.array(right)
@@ -57,7 +57,8 @@ def regress(evidence: np.ndarray, right: np.ndarray, counts: np.ndarray) -> np.n
 
 def main() -> None:
     sets = [TaskSet.read(Path(name)) for name in sys.argv[1:]]
-    parts = list(map(candidates, sets))
+    count = min(CANDIDATES, *(len(tasks.whole.tools) for tasks in sets))
+    parts = [candidates(tasks, count) for tasks in sets]
     evidence, right = (np.concatenate(part) for part in zip(*parts, strict=True))
     counts = np.concatenate([np.full(len(own), len(own) ** LEVELLING) for _, own in parts])
     counts /= counts.mean()
