@@ -71,7 +71,7 @@ def loss(guesses: torch.Tensor, targets: torch.Tensor, tools: torch.Tensor) -> t
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--steps", type=int, default=700)
+    parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--rank", type=int, default=16)
     parser.add_argument("--rate", type=float, default=1.5e-3)
     options, models = parser.parse_args(), recipe.current().models
