@@ -104,6 +104,9 @@ def test_a_process_ends_cleanly_while_it_is_embedding(request, tmp_path, models_
     with background(request, tmp_path, models_dir, 2000) as process:
         wait_for(lambda: stored(tmp_path, numbered(1)))
         _, errors = process.communicate()
+    if UNDER_WINE:
+        # onnxruntime looks for a graphics card.
+        errors = errors.replace(b"Failed to create DXGI factory.\n", b"")
     assert (process.returncode, errors) == (0, b"")
 
 
@@ -113,6 +116,7 @@ from pathlib import Path
 from mcpproxy.search import indexer
 from mcpproxy.search.ranker import Ranker
 from tests.support.ranking import numbered, paths
+from tests.support.systems import UNDER_WINE
 indexer.CLOSE_SECONDS = 0
 indexer.Indexer._drain = lambda self: (self._closed.wait(), time.sleep(0.5), print("left the model", flush=True))
 ranker = Ranker(paths(Path(sys.argv[1]), Path(sys.argv[1])))

@@ -19,6 +19,7 @@ from mcpproxy.search.meaning import unit
 from mcpproxy.search.models import download, install, recipe
 from mcpproxy.search.models.quantize import merge, quantize_rows
 from tests.support.ranking import REFERENCE_TOOLS, link
+from tests.support.systems import not_under_wine
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_bytes())
 
@@ -145,6 +146,7 @@ def test_an_export_installs_on_another_machine(models_dir, tmp_path):
     assert Models(target).embedder().embed("hello").shape == (384,)
 
 
+@not_under_wine("cannot replace a link to a file that loaded models have mapped")
 def test_a_damaged_export_installs_nothing(exported, tmp_path):
     flip_a_byte(exported / "reranker" / "weights.bin")
     with pytest.raises(ProxyError, match="damaged"):
@@ -152,6 +154,7 @@ def test_a_damaged_export_installs_nothing(exported, tmp_path):
     assert not list((tmp_path / "other").glob("*int8*"))
 
 
+@not_under_wine("cannot replace a link to a file that loaded models have mapped")
 def test_pull_repairs_damaged_models(exported, models_dir):
     flip_a_byte(exported / "embedder" / "weights.bin")
     assert "damaged" in install.status(exported.parent, verify=True).detail
