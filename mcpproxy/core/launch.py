@@ -63,7 +63,9 @@ def prepare(argv: Sequence[str], env: Mapping[str, str], cwd: str | None = None)
     program = find_program(argv[0], env, cwd)
     if not windows:
         return [program, *argv[1:]], env
-    if (wrapped := windows_launch.wrapped_command(argv)) and on_path(wrapped, env["PATH"], cwd):
+    if (wrapped := windows_launch.wrapped_command(argv)) and (found := on_path(wrapped, env["PATH"], cwd)):
+        if windows_launch.needs_no_shell(argv, wrapped, found):
+            return windows_launch.command_for(found, argv[3:], env)
         env = windows_launch.from_path_only(env)
     return windows_launch.command_for(program, argv[1:], env)
 

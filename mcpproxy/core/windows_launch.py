@@ -10,13 +10,16 @@ from pathlib import Path, PureWindowsPath
 from mcpproxy.core.errors import AppUnavailable
 
 # What CreateProcess can start. Beside `npx.cmd` there is also an `npx`, which is a shell script.
-ENDINGS = (".exe", ".com", ".cmd", ".bat")
+BATCH_ENDINGS = (".cmd", ".bat")
+ENDINGS = (".exe", ".com", *BATCH_ENDINGS)
 # Holds a batch file's command line, since cmd.exe expands a variable once and leaves any % in its value alone.
 LINE_VARIABLE = "MCPPROXY_COMMAND_LINE"
 MAX_LINE_CHARACTERS = 8000
 # With this set, cmd.exe does not look in the current folder, where a project could keep a `node.cmd` of its own.
 _PATH_ONLY = {"NODEFAULTCURRENTDIRECTORYINEXEPATH": "1"}
 _WRAPPED = re.compile(r'(?:/[\w:]+ +)*?/[ck] +"?(?:call +)?([\w.-]+)(?:[ "]|\Z)', re.IGNORECASE)
+# An operator, a variable, an escape or a quote, which the config's author may have meant for cmd.exe.
+_FOR_THE_SHELL = re.compile(r'^\d?[&|<>]|[%^"]')
 
 
 def spellings(command: str) -> list[str]:
@@ -30,13 +33,19 @@ def wrapped_command(argv: Sequence[str]) -> str | None:
     return found[1] if found else None
 
 
+def needs_no_shell(argv: Sequence[str], name: str, found: str) -> bool:
+    """Whether `cmd /c NAME …` does no more than start the batch file `found`, which can then be started directly."""
+    plain = [word.lower() for word in argv[1:3]] == ["/c", name.lower()]
+    return plain and found.lower().endswith(BATCH_ENDINGS) and not any(map(_FOR_THE_SHELL.search, argv[3:]))
+
+
 def from_path_only(env: Mapping[str, str]) -> dict[str, str]:
     return {**_PATH_ONLY, **env}
 
 
 def command_for(program: str, args: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """What to start so that `program` gets exactly `args`. The names in `env` are in upper case."""
-    if not program.lower().endswith((".cmd", ".bat")):
+    if not program.lower().endswith(BATCH_ENDINGS):
         return [program, *args], dict(env)
     line = " ".join([f'"{program}"', *map(_quoted, args)])
     if re.search("[\r\n]", line) or len(line) > MAX_LINE_CHARACTERS:

@@ -78,6 +78,14 @@ def test_cmd_c_looks_on_the_path_alone_for_a_program_that_is_there(programs, wor
         assert ("NODEFAULTCURRENTDIRECTORYINEXEPATH" in given) == guarded
 
 
+def test_a_plain_cmd_c_names_its_batch_file_in_full_unless_the_shell_has_more_to_do(programs, tmp_path):
+    env = programs("first/cmd.exe", "second/tool.cmd")
+    given = launch.prepare(["cmd", "/c", "tool", "https://h/?a=1&b=2"], env)[1]
+    assert given[LINE_VARIABLE] == f'"{tmp_path / "second/tool.cmd"}" "https://h/?a=1&b=2"'
+    for more in (["&&", "other"], ["2>nul"], ["%USERPROFILE%"], ["pkg@^^1"]):
+        assert launch.prepare(["cmd", "/c", "tool", *more], env)[0][1:] == ["/c", "tool", *more]
+
+
 def test_a_batch_file_still_finds_the_programs_beside_it_but_after_the_path(programs, tmp_path):
     env = programs("own/start.bat", "own/server.exe", "own/tool.exe", "first/tool.exe")
     path = launch.prepare([str(tmp_path / "own/start.bat")], env)[1]["PATH"]
