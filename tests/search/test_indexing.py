@@ -14,6 +14,7 @@ from mcpproxy.search.index import Index, vector_key
 from mcpproxy.search.models import recipe
 from mcpproxy.search.vector_store import VectorStore
 from tests.support.ranking import link, numbered, tool
+from tests.support.systems import UNDER_WINE
 
 BACKGROUND = """
 import sys
@@ -116,7 +117,6 @@ from pathlib import Path
 from mcpproxy.search import indexer
 from mcpproxy.search.ranker import Ranker
 from tests.support.ranking import numbered, paths
-from tests.support.systems import UNDER_WINE
 indexer.CLOSE_SECONDS = 0
 indexer.Indexer._drain = lambda self: (self._closed.wait(), time.sleep(0.5), print("left the model", flush=True))
 ranker = Ranker(paths(Path(sys.argv[1]), Path(sys.argv[1])))
