@@ -1,5 +1,6 @@
 import re
-import runpy
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -23,7 +24,9 @@ def test_every_config_example_loads():
 
 
 def test_the_command_reference_matches_help():
-    rendered = runpy.run_path(str(ROOT / "scripts/command_reference.py"))["render"]()
+    # In a new process, since click keeps the help option of a command that another test has run without its parent.
+    code = "import runpy, sys; sys.stdout.buffer.write(runpy.run_path(sys.argv[1])['render']().encode())"
+    rendered = subprocess.check_output([sys.executable, "-c", code, ROOT / "scripts/command_reference.py"]).decode()
     written = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
     # Only later versions of click put an optional command in brackets.
     written, rendered = (text.replace("[COMMAND]", "COMMAND") for text in (written, rendered))
