@@ -57,15 +57,19 @@ class Selector:
         self.on_begun()
         await context.await_catalogs(only)
         request = SearchRequest(tasks, limit, only.config.name if only else None, self._learns)
+        starting = self._starting(request.app)
         searchable, answer = await self._search(request)
         missed = any(self._missed(result, searchable) for result in answer.results)
-        if missed and await context.pool.list_again_after_miss([only] if only else None):
+        relisted = missed and await context.pool.list_again_after_miss([only] if only else None)
+        # A first search loads the models, which gives a slow app the time to list its tools.
+        if relisted or starting.keys() - self._unsearched(request.app).keys():
+            starting = self._starting(request.app)
             searchable, answer = await self._search(request)
 
         instructions = self._guidance.instructions(searchable, answer.results)
         reserved = len(compact(instructions).encode(errors="replace"))
         results = await anyio.to_thread.run_sync(fit_results, answer.results, searchable.by_name, reserved)
-        missing = self._unsearched([only.config.name] if only else list(context.pool.servers))
+        missing = starting | self._unsearched(request.app)
         for result, entry in zip(answer.results, results, strict=True):
             if unknown := self._unknown_names(result, searchable):
                 lacking = f"No tool named {', '.join(unknown)[:MAX_NAMES_CHARS]} was found."
@@ -151,13 +155,17 @@ class Selector:
             notes.append(f"Not searched: {', '.join(down[:MAX_APPS_NAMED])}{more}. See list_apps.")
         return notes
 
-    def _unsearched(self, apps: list[str]) -> dict[str, str]:
-        """The state of each app whose tools are not known or not offered."""
+    def _starting(self, only: str | None) -> dict[str, str]:
+        """The apps that a search which begins now goes without, even if they are ready when it ends."""
+        return {app: state for app, state in self._unsearched(only).items() if state == "starting"}
+
+    def _unsearched(self, only: str | None) -> dict[str, str]:
+        """The state of each app, or of the `only` one, whose tools are not known or not offered."""
         servers = self._context.pool.servers
         states = {
             app: self._context.pool.status(servers[app])[0]
-            for app in apps
-            if app in servers and not (servers[app].config.enabled and servers[app].catalog)
+            for app in servers
+            if only in (None, app) and not (servers[app].config.enabled and servers[app].catalog)
         }
         return {app: state for app, state in states.items() if state in _STATES}
 
