@@ -92,7 +92,7 @@ class _Output(anyio.abc.ByteReceiveStream):
         raise anyio.EndOfStream
 
     async def aclose(self) -> None:
-        self._reader.set_exception(anyio.ClosedResourceError())
+        """What has arrived can still be received: a reader that was busy must not lose a child's last words."""
         self._transport.close()
 
 

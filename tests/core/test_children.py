@@ -62,3 +62,13 @@ def test_a_child_that_reads_nothing_and_stays_is_killed_and_leaves_no_pipe_open(
     code, new_descriptors = anyio.run(main)
     assert code == -9
     assert new_descriptors <= 0
+
+
+def test_output_that_arrived_before_the_pipe_was_closed_is_still_received():
+    async def main():
+        async with await python("import os; os.write(1, b'first, last')") as child:
+            first = await child.stdout.receive(7)
+            await child.stdout.aclose()
+            return first, [chunk async for chunk in child.stdout]
+
+    assert anyio.run(main) == (b"first, ", [b"last"])
