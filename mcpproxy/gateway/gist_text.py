@@ -22,6 +22,7 @@ SAYS_WHEN = 3
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。！？]|\n\s*(?=[\n#*-])")
 _TITLE = re.compile(r"\A\s*#+ [^\n]*\n(?=\s*\S)")
 _WHEN = re.compile(r"\b(?:use|prefer|call|consult) (?:me|this|these|it)\b|\bwhenever\b", re.IGNORECASE)
+_ABOUT_ITSELF = re.compile(r"\b(?:these|the following) instructions\b", re.IGNORECASE)
 _PREAMBLE = re.compile(
     r"^(?:(?:use (?:me|this|these)|this|an?|the)(?: official)?(?: mcp| model context protocol)? (?:server|tools?)"
     r"(?: that| which)?(?: to| for| provides| lets you| allows you to| gives)?) ",
@@ -51,6 +52,9 @@ def gist(app: str, described: str, own: str, instructions: str, tool_names: Sequ
     if when:
         # It is what the model would miss most, so it goes where a cut leaves it.
         return Gist("; ".join(filter(None, [_PREAMBLE.sub("", when), described])), SAYS_WHEN)
+    if sentences and _ABOUT_ITSELF.search(sentences[0]):
+        # A manual that opens by speaking of itself goes on with details, and the tools' names tell more.
+        sentences = []
     telling = (said for said in (own, *sentences) if len(text.words(said)) > 3 or not said.isascii())
     if said := described or _PREAMBLE.sub("", next(telling, "")):
         return Gist(said, 2)

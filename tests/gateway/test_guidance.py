@@ -142,6 +142,11 @@ def test_a_client_that_shows_both_lists_is_told_twice_only_when_to_use_an_app():
     assert app_texts(Rules(Config(), None), gists, "cursor")[1].endswith(apps)
 
 
+def test_instructions_that_open_by_speaking_of_themselves_give_no_gist():
+    said = "# Shop\n\nAudience: these instructions are written for an agent.\nFollow them to use the server safely."
+    assert gist("shop", "", "", said, ["get_cart", "list_orders"]).words == "cart, orders"
+
+
 @settings(max_examples=50)
 @given(st.integers(0, 150), st.integers(1, 30), st.text(max_size=300), st.integers(100, 1800))
 def test_any_list_of_apps_fits_and_does_not_depend_on_their_order(count, longest, said, room):
