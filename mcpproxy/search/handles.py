@@ -22,7 +22,7 @@ _SAYS_ID = re.compile(r"(?<![A-Za-z])(?:ids?|uuids?|identifiers?)(?![A-Za-z])", 
 _TOKEN = re.compile(r"[#@]?[A-Za-z0-9][A-Za-z0-9_:/-]*")
 _QUANTITY = re.compile(
     r"\d{1,3}(?:-[a-z]{3,})?|(?:19|20)\d\d(?:-\d\d){0,2}|\d{1,3}:\d\d(?:[ap]m)?|top-\d+"
-    r"|\d+(?:st|nd|rd|th|[ap]m|[kmgt]b?|km|[hds])",
+    r"|\d+(?:st|nd|rd|th|[ap]m|[kmgt]b?|km|[hds])|(?:q[1-4]|h[12]|fy\d\d(?:\d\d)?)(?:[-/](?:20)?\d\d)?",
     re.IGNORECASE,
 )
 

@@ -68,6 +68,8 @@ def test_it_says_nothing_when_unsure(needy, other):
     [
         ("move my card to the done list", {"card_id", "list_id"}),
         ("move the top 3 cards of 2026 at 5pm", {"card_id", "list_id"}),
+        ("move the Q3 cards to the FY26 or h1-2027 list", {"card_id", "list_id"}),
+        ("move card Q3 to the done list", {"list_id"}),
         ("find the id of the card and move it", {"card_id", "list_id"}),
         ("move card 42 to the done list", {"list_id"}),
         ("move it to list id abc", {"card_id"}),
