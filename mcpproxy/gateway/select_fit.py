@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mcpproxy.core.types import Tool, compact
 from mcpproxy.gateway.replies import ListedTool, TaskReply
 from mcpproxy.gateway.select_outline import returns, signature
+from mcpproxy.gateway.select_schema import without_unused_definitions
 from mcpproxy.search.messages import FoundTool, TaskAnswer
 
 # Kept free for the caller's own fields and notes.
@@ -148,7 +149,8 @@ def _shorten(entries: list[_Entry], excess: int) -> int:
 
 def _whole(entry: _Entry) -> ListedTool:
     tool = entry.tool
-    listed = ListedTool(name=tool.full_name, description=tool.description, input_schema=tool.input_schema)
+    schema = tool.input_schema if entry.found.named else without_unused_definitions(tool.input_schema)
+    listed = ListedTool(name=tool.full_name, description=tool.description, input_schema=schema)
     if tool.annotations:
         listed["annotations"] = tool.annotations
     if fields := returns(tool):
