@@ -18,6 +18,8 @@ from mcpproxy.search.task_search import DEFAULT_LIMIT, trim
 from mcpproxy.stores.lessons import LessonStore
 
 MAX_MORE = 5
+# For a good match whose tail was cut, since the rest are far behind, and a reply is sent again with every turn.
+FEW_MORE = 3
 # How many candidates the ranker is asked for, beyond any limit.
 DEPTH = 12
 MAX_NAMES = 50
@@ -82,7 +84,9 @@ class SearchEngine:
             )
             for place, hit in enumerate(listed)
         ]
-        more = [] if only_names else [hit.tool.full_name for hit in result.hits if hit not in listed][:MAX_MORE]
+        is_clear = result.match == "good" and not limit and len(listed) < DEFAULT_LIMIT
+        room = 0 if only_names else FEW_MORE if is_clear else MAX_MORE
+        more = [hit.tool.full_name for hit in result.hits if hit not in listed][:room]
         best = result.best.full_name if result.best else None
         return TaskAnswer(result.task, result.match, tools, more, best, not limit, by_name)
 
