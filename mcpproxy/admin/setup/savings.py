@@ -18,7 +18,7 @@ from mcpproxy.stores.config.model import Config, ServerConfig
 
 # Below this many bytes held directly, searches cost more than the proxy saves. docs/cost.md has the measurement.
 PAYS_FROM_BYTES = 10_000
-PAYS_FROM_BYTES_WITH_OWN_SEARCH = 7_300
+PAYS_FROM_BYTES_WITH_OWN_SEARCH = 5_800
 
 
 @dataclass(frozen=True)
