@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import tomli_w
 from click.testing import CliRunner
@@ -64,7 +65,10 @@ class Person:
         return Document(self.file(client)).table([servers_key(client)])
 
     def local_entries(self, project):
-        return Document(self.file("claude-code")).table(["projects", str(project), "mcpServers"])
+        # On Windows, a project that setup adds is written with forward slashes, as Claude Code writes it.
+        document = Document(self.file("claude-code"))
+        key = next((key for key in document.table(["projects"]) if Path(key) == Path(project)), str(project))
+        return document.table(["projects", key, "mcpServers"])
 
     @property
     def config(self):
