@@ -134,16 +134,17 @@ def counted_bytes(result: Json) -> int:
 
 def without_bulky_extras(result: Json, limit: int) -> Json:
     """The result less the extras of its own and of its blocks, if they are large and take it past the limit."""
-
-    def split(holder: Json, fields: set[str]) -> Json:
-        extras.extend(value for key, value in holder.items() if key not in fields)
-        return {key: value for key, value in holder.items() if key in fields}
-
-    extras: list[object] = []
-    plain = split(result, _RESULT_FIELDS)
-    plain["content"] = [split(b, _BLOCK_FIELDS) if _has_body(b) else b for b in blocks_of(result)]
+    extras = [result[key] for key in result.keys() - _RESULT_FIELDS]
+    extras += [block[key] for block in filter(_has_body, blocks_of(result)) for key in block.keys() - _BLOCK_FIELDS]
     size = len(json_text.encode(extras)) if extras else 0
-    return plain if size > FREE_EXTRA_BYTES and size + counted_bytes(result) > limit else result
+    if size <= FREE_EXTRA_BYTES or size + counted_bytes(result) <= limit:
+        return result
+    content = [_only(block, _BLOCK_FIELDS) if _has_body(block) else block for block in blocks_of(result)]
+    return {**_only(result, _RESULT_FIELDS), "content": content}
+
+
+def _only(holder: Json, fields: set[str]) -> Json:
+    return {key: value for key, value in holder.items() if key in fields}
 
 
 def _has_body(block: object) -> bool:
