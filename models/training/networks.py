@@ -198,3 +198,10 @@ def optimiser(model: Adapted, rate: float, steps: int) -> Callable[[Tensor], Non
         adam.zero_grad()
 
     return step
+
+
+def save_now_and_then(model: Adapted, losses: Sequence[float], steps: int, output: Path) -> None:
+    """`losses` has one for each step so far. After every hundredth and the last, it prints their mean and saves."""
+    if len(losses) % 100 == 0 or len(losses) == steps:
+        print(f"step {len(losses)} of {steps}: loss {np.mean(losses[-100:]):.3f}", flush=True)
+        model.save(output)

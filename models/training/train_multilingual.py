@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from data import Corpus, arguments, built_embedder, checkpoint, read_lines
 from glossary import LANGUAGES, Glossary
-from networks import Multilingual, optimiser
+from networks import Multilingual, optimiser, save_now_and_then
 
 from mcpproxy.search import text
 from mcpproxy.search.encoders import WIDTH, Floats
@@ -93,14 +93,12 @@ def main() -> None:
     tools = torch.from_numpy(np.array(list(map(target, passages)))).permute(1, 2, 0)
 
     batch, step, losses = batch_maker(corpus, random.Random(0)), optimiser(model, options.rate, options.steps), []
-    for number in range(1, options.steps + 1):
+    for _ in range(options.steps):
         pairs = batch()
         guesses = model([stock.tokens(words, TRAINING_TOKENS) for words, _ in pairs])
         step(error := loss(guesses, torch.from_numpy(np.array([target(words) for _, words in pairs])), tools))
         losses.append(error.item())
-        if number % 100 == 0 or number == options.steps:
-            print(f"step {number} of {options.steps}: loss {np.mean(losses[-100:]):.3f}", flush=True)
-            model.save(options.output)
+        save_now_and_then(model, losses, options.steps, options.output)
 
 
 if __name__ == "__main__":

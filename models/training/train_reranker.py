@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from data import Corpus, Request, arguments, checkpoint, with_app
-from networks import Reranker, optimiser
+from networks import Reranker, optimiser, save_now_and_then
 
 from mcpproxy.search import text
 
@@ -50,7 +50,7 @@ def main() -> None:
     step = optimiser(model, options.rate, options.steps)
     waiting: list[Request] = []
     losses = []
-    for number in range(1, options.steps + 1):
+    for _ in range(options.steps):
         if len(waiting) < LISTS_A_BATCH:
             waiting = rng.sample(corpus.training, len(corpus.training))
         batch = [waiting.pop() for _ in range(LISTS_A_BATCH)]
@@ -66,9 +66,7 @@ def main() -> None:
         listwise = -(scores.log_softmax(1) * fits).sum(1).mean()
         step(listwise + POINTWISE_WEIGHT * F.binary_cross_entropy_with_logits(scores, fits))
         losses.append(listwise.item())
-        if number % 100 == 0 or number == options.steps:
-            print(f"step {number} of {options.steps}: loss {np.mean(losses[-100:]):.3f}", flush=True)
-            model.save(options.output)
+        save_now_and_then(model, losses, options.steps, options.output)
 
 
 if __name__ == "__main__":
